@@ -1,0 +1,3 @@
+from gemmtune.cli.main import main
+
+raise SystemExit(main())

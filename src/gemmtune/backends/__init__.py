@@ -1,0 +1,1 @@
+"""GEMM libraries behind one protocol. Only this package imports a vendor's."""

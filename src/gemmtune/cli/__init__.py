@@ -1,0 +1,1 @@
+"""The `gemmtune` command: one module per subcommand."""

@@ -1,0 +1,47 @@
+"""Dispatch to a subcommand. Each is a module with `add_arguments(parser)` and `main(arguments)`."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from gemmtune.errors import GemmtuneError
+
+COMMANDS = {
+    "run": "run the tuning workflow",
+    "problems": "list the distinct GEMM problems in logs, tables and model files",
+    "select": "print the solutions that a library selects for each problem",
+    "explain": "show why a problem gets its solution",
+    "inspect": "show what a library holds and what is wrong with it",
+    "convert": "write a library in another encoding or form",
+    "diff": "compare two libraries or two runs",
+    "doctor": "check that this machine is ready for tuning",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="gemmtune", description="Tune a GEMM library's kernel selection.")
+    parser.add_argument("--version", action="version", version=f"gemmtune {version('gemmtune')}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        # Importing only the chosen command keeps start-up short.
+        if words[:1] == [name]:
+            import_module(f"gemmtune.cli.{name}").add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    logging.basicConfig(format="%(message)s", force=True)
+    logging.getLogger("gemmtune").setLevel(logging.INFO)
+    try:
+        return int(import_module(f"gemmtune.cli.{arguments.command}").main(arguments) or 0)
+    except BrokenPipeError:
+        sys.stderr.close()
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (GemmtuneError, OSError) as error:
+        print(f"gemmtune: {error}", file=sys.stderr)
+        return 1

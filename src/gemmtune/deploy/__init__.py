@@ -1,0 +1,1 @@
+"""One writer per way of shipping the winners."""

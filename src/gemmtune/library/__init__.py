@@ -1,0 +1,1 @@
+"""TensileLite's selection library."""

@@ -1,0 +1,1 @@
+"""Search, confirmation, the worker process and the journal."""

@@ -1,0 +1,1 @@
+"""Comparison, plots and the HTML report."""

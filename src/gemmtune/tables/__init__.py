@@ -1,0 +1,1 @@
+"""Selection tables fitted from timings, and their scores on unseen sizes."""

@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real files. Its absence skips a test, except in CI."""
+    if not CORPUS.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared/corpus is missing")
+    return CORPUS
