@@ -1,24 +1,32 @@
 """Element types: one spelling inside gemmtune, any common spelling outside."""
 
+import re
+
 from gemmtune.errors import GemmtuneError
 
 # `fp8` and `bf8` are the device's own encoding: FNUZ on gfx942, OCP elsewhere.
 _SPELLINGS = {
-    "fp64": "f64 float64 double d",
-    "fp32": "f32 float32 float single s",
+    "fp64": "f64 64f float64 double d",
+    "fp32": "f32 32f float32 float single s",
     "tf32": "xf32 xfloat32 tfloat32 x",
-    "fp16": "f16 float16 half h",
-    "bf16": "bfloat16 b",
-    "fp8": "f8 float8 e4m3 fp8e4m3 float8e4m3 float8e4m3fn",
-    "bf8": "b8 bfloat8 e5m2 fp8e5m2 float8e5m2",
-    "fp8_fnuz": "f8fnuz f8n float8fnuz e4m3fnuz float8e4m3fnuz",
-    "bf8_fnuz": "b8n bfloat8fnuz e5m2fnuz float8e5m2fnuz",
-    "int8": "i8",
-    "int32": "i32 int i",
+    "fp16": "f16 16f float16 half h",
+    "bf16": "16bf bfloat16 b",
+    "fp8": "f8 float8 e4m3 8fe4m3 fp8e4m3 float8e4m3 float8e4m3fn",
+    "bf8": "b8 bfloat8 e5m2 8fe5m2 fp8e5m2 float8e5m2",
+    "fp8_fnuz": "f8fnuz f8n float8fnuz e4m3fnuz 8fe4m3fnuz float8e4m3fnuz",
+    "bf8_fnuz": "b8n bfloat8fnuz e5m2fnuz 8fe5m2fnuz float8e5m2fnuz",
+    "int8": "i8 8i",
+    "int32": "i32 32i int i",
 }
 _NAMES = {
-    spelling: name for name, others in _SPELLINGS.items() for spelling in [name.replace("_", ""), *others.split()]
+    spelling: name
+    for name, others in _SPELLINGS.items()
+    for spelling in [name.replace("_", ""), *others.split()]
 }
+_DECORATION = re.compile(r"^torch\.|^(cuda_|hip_)?r_|_r$|[_ -]")
+_COMPLEX = re.compile(r"[cz]|(cuda_|hip_)?c_\d+b?[fi]|b?[fi]\d+_c|.*complex.*")
+_NARROW = re.compile(r"(mx|nv)?(b?f|fp|b?float|u?int|i)[46](e\dm\d.*|x2)?|[46][fi](e\dm\d)?|.*e8m0.*|mxfp8")
+_OTHER_INTEGER = re.compile(r"u8|8u|uint8|u32|32u|(4x)?i8x4|4xi8|int8x4")
 
 ELEMENT_BYTES = {
     **dict.fromkeys(["fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "int8"], 1),
@@ -28,9 +36,20 @@ ELEMENT_BYTES = {
 }
 
 
+class UntunableError(GemmtuneError):
+    """A valid call that no Problem can express. The message is the reason it is reported under."""
+
+
 def parse_dtype(text: str) -> str:
-    """Turn `bf16_r`, `BFloat16` or `torch.bfloat16` into `bf16`."""
-    bare = text.strip().lower().removeprefix("torch.").removesuffix("_r").replace("_", "")
-    if bare not in _NAMES:
-        raise GemmtuneError(f"unknown type {text!r}; use one of {', '.join(_SPELLINGS)}")
-    return _NAMES[bare]
+    """Turn `bf16_r`, `BFloat16`, `R_16BF` or `torch.bfloat16` into `bf16`."""
+    lower = text.strip().lower()
+    bare = _DECORATION.sub("", lower)
+    if bare in _NAMES:
+        return _NAMES[bare]
+    if _COMPLEX.fullmatch(lower):
+        raise UntunableError("complex types")
+    if _NARROW.fullmatch(bare):
+        raise UntunableError("4-bit, 6-bit and block-scaled types")
+    if _OTHER_INTEGER.fullmatch(bare):
+        raise UntunableError("unsigned and packed integer types")
+    raise GemmtuneError(f"unknown type {text[:40]!r}; use one of {', '.join(_SPELLINGS)}")

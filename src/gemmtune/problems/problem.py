@@ -1,8 +1,12 @@
 """The Problem record: one GEMM call, in column-major BLAS terms."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gemmtune.problems.dtypes import ELEMENT_BYTES, parse_dtype
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.dtypes import ELEMENT_BYTES
+from gemmtune.problems.values import FIELD_PARSERS, parse_named
 
 
 class Problem(NamedTuple):
@@ -46,33 +50,26 @@ class Problem(NamedTuple):
 
     @classmethod
     def create(cls, *, m: int, n: int, k: int, dtype: str = "bf16", **given: Any) -> "Problem":
-        """Fill every field that is not given. `dtype` sets the four operand types."""
-        dtype = parse_dtype(dtype)
-        math_op = "tf32" if dtype == "tf32" else "fp32"
-        dtype = "fp32" if dtype == "tf32" else dtype
-        fields: dict[str, Any] = {"m": m, "n": n, "k": k, "batch": 1, "trans_a": "N", "trans_b": "N"}
-        fields |= {f"{operand}_type": dtype for operand in "abcd"}
-        fields |= {"alpha": 1.0, "beta": 0.0, "bias": False, "activation": "none", "aux": False}
-        fields |= {"scale_ab": "none", "scale_cd": False, "scale_alpha_vec": False, "workspace": None}
-        fields |= {"f32_xdl_math_op": math_op, **given}
-        if "c_type" not in given:
-            fields["c_type"] = fields["d_type"]
-        a_type, b_type = fields["a_type"], fields["b_type"]
-        fields.setdefault("compute_input_type", min(a_type, b_type, key=ELEMENT_BYTES.__getitem__))
-        fields.setdefault("compute_type", {"int8": "int32", "fp64": "fp64"}.get(a_type, "fp32"))
-        fields.setdefault("bias_type", fields["d_type"])
-        shapes = _stored_shapes(m, n, k, fields["trans_a"], fields["trans_b"])
-        for operand, (rows, columns) in shapes.items():
-            fields.setdefault(f"stride_{operand}", fields.setdefault(f"ld{operand}", rows) * columns)
-        fields.setdefault(
-            "c_equals_d", all(fields[key.format("c")] == fields[key.format("d")] for key in _LAYOUT_KEYS)
-        )
-        return cls(**fields)
+        """Check the given fields, in any common spelling, and fill the rest.
+
+        `dtype` sets the four operand types. Sizes may be 0, as in BLAS. Raises `GemmtuneError`.
+        """
+        return complete(parse_fields({"m": m, "n": n, "k": k, "dtype": dtype, **given}))
+
+    def canonical(self) -> "Problem":
+        """Reset the fields that have no effect: a single matrix's strides, and an absent bias's type."""
+        changes: dict[str, Any] = {} if self.bias else {"bias_type": self.d_type}
+        if self.batch == 1:
+            changes["stride_a"] = self.lda * (self.k if self.trans_a == "N" else self.m)
+            changes["stride_b"] = self.ldb * (self.n if self.trans_b == "N" else self.k)
+            changes["stride_c"] = self.ldc * self.n
+            changes["stride_d"] = self.ldd * self.n
+        return self._replace(**changes)
 
     def layout(self, operand: str) -> "Layout":
         """How operand `a`, `b`, `c` or `d` lies in memory."""
-        rows, columns = _stored_shapes(self.m, self.n, self.k, self.trans_a, self.trans_b)[operand]
-        dtype, ld, stride = (getattr(self, key.format(operand)) for key in _LAYOUT_KEYS)
+        rows, columns = stored_shapes(self.m, self.n, self.k, self.trans_a, self.trans_b)[operand]
+        dtype, ld, stride = (getattr(self, key) for key in _LAYOUT_KEYS[operand])
         return Layout(dtype, rows, columns, ld, self.batch, stride)
 
     @property
@@ -106,10 +103,80 @@ class Layout(NamedTuple):
         return self.span_elements * ELEMENT_BYTES[self.dtype]
 
 
-_LAYOUT_KEYS = ("{}_type", "ld{}", "stride_{}")
+_LAYOUT_KEYS = {operand: (f"{operand}_type", f"ld{operand}", f"stride_{operand}") for operand in "abcd"}
+_ACCUMULATORS = {"int8": "int32", "fp64": "fp64"}
+
+# The fields that `build` takes by name. The others repeat from row to row, and make up a `Kind`.
+SHAPE_FIELDS = frozenset(
+    ["m", "n", "batch", "k", "c_equals_d", *(key for keys in _LAYOUT_KEYS.values() for key in keys[1:])]
+)
 
 
-def _stored_shapes(m: int, n: int, k: int, trans_a: str, trans_b: str) -> dict[str, tuple[int, int]]:
+class Kind(NamedTuple):
+    """A problem without its shape, as runs of Problem's fields."""
+
+    operands: tuple[Any, ...]  # trans_a to f32_xdl_math_op
+    scalars: tuple[float, float]  # alpha and beta
+    options: tuple[Any, ...]  # bias to workspace
+
+
+def parse_fields(given: Mapping[str, object]) -> dict[str, Any]:
+    """Turn each value, in any spelling, into the one that a Problem holds."""
+    if unknown := given.keys() - FIELD_PARSERS.keys():
+        raise GemmtuneError(f"a problem has no field {min(map(str, unknown))!r}")
+    return {name: parse_named(name, value, FIELD_PARSERS[name]) for name, value in given.items()}
+
+
+def complete(parsed: Mapping[str, Any]) -> Problem:
+    """Build a Problem from parsed fields, among them `m`, `n`, `k` and `dtype`."""
+    kind = kind_of(**{name: value for name, value in parsed.items() if name not in SHAPE_FIELDS})
+    return build(kind, **{name: value for name, value in parsed.items() if name in SHAPE_FIELDS})
+
+
+@lru_cache(maxsize=4096)
+def kind_of(dtype: str, **parsed: Any) -> Kind:
+    get = parsed.get
+    a_type, b_type = get("a_type", dtype), get("b_type", dtype)
+    d_type = get("d_type", get("c_type", dtype))
+    types = [
+        *(a_type, b_type, get("c_type", d_type), d_type),
+        get("compute_input_type", min(a_type, b_type, key=ELEMENT_BYTES.__getitem__)),
+        get("compute_type", _ACCUMULATORS.get(a_type, "fp32")),
+        get("bias_type", d_type),
+    ]
+    # tf32 is not a way to store numbers, but a way to multiply fp32.
+    math_op = "tf32" if "tf32" in types else get("f32_xdl_math_op", "fp32")
+    *types, bias_type = ("fp32" if name == "tf32" else name for name in types)
+    epilogue = (get("bias", False), bias_type, get("activation", "none"), get("aux", False))
+    scales = (get("scale_ab", "none"), get("scale_cd", False), get("scale_alpha_vec", False))
+    return Kind(
+        (get("trans_a", "N"), get("trans_b", "N"), *types, math_op),
+        (get("alpha", 1.0), get("beta", 0.0)),
+        (*epilogue, *scales, get("workspace")),
+    )
+
+
+def build(kind: Kind, m: int, n: int, k: int, batch: int = 1, **given: int) -> Problem:
+    """Give a kind its shape. Operands are packed by default, and D follows C's leading dimension."""
+    get = given.get
+    trans_a, trans_b, _, _, c_type, d_type, *_ = kind.operands
+    rows_a, columns_a = (m, k) if trans_a == "N" else (k, m)
+    rows_b, columns_b = (k, n) if trans_b == "N" else (n, k)
+    lda, ldb, ldc = get("lda", rows_a), get("ldb", rows_b), get("ldc", m)
+    ldd = get("ldd", ldc)
+    for operand, ld, rows in ("a", lda, rows_a), ("b", ldb, rows_b), ("c", ldc, m), ("d", ldd, m):
+        if ld < rows:
+            raise GemmtuneError(
+                f"ld{operand} is {ld}, less than the {rows} rows of {operand.upper()} as stored"
+            )
+    stride_a, stride_b = get("stride_a", lda * columns_a), get("stride_b", ldb * columns_b)
+    stride_c, stride_d = get("stride_c", ldc * n), get("stride_d", ldd * n)
+    in_place = get("c_equals_d", c_type == d_type and ldc == ldd and (stride_c == stride_d or batch == 1))
+    distances = (lda, ldb, ldc, ldd, stride_a, stride_b, stride_c, stride_d)
+    return Problem._make((m, n, batch, k, *kind.operands, *distances, *kind.scalars, in_place, *kind.options))
+
+
+def stored_shapes(m: int, n: int, k: int, trans_a: str, trans_b: str) -> dict[str, tuple[int, int]]:
     return {
         "a": (m, k) if trans_a == "N" else (k, m),
         "b": (k, n) if trans_b == "N" else (n, k),

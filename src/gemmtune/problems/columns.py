@@ -1,0 +1,112 @@
+"""Problems to and from the columns of a table."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from gemmtune.csvio import open_table
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.dtypes import parse_dtype
+from gemmtune.problems.problem import SHAPE_FIELDS, Kind, Problem, build, complete, kind_of, parse_fields
+from gemmtune.problems.values import FIELD_PARSERS, parse_named
+
+PROBLEM_COLUMNS = Problem._fields
+SIZE_COLUMNS = ("m", "n", "k")
+
+_ALIASES = {
+    "batch": "b batchcount batchsize",
+    "dtype": "datatype precision",
+    "d_type": "outdtype",
+    "trans_a": "transposea",
+    "trans_b": "transposeb",
+    "bias": "biasvector",
+    "activation": "activationtype",
+}
+_FIELDS = {
+    heading: field
+    for field in FIELD_PARSERS
+    for heading in [field.replace("_", ""), *_ALIASES.get(field, "").split()]
+}
+_PAIRS = {"m": "n", "trans_a": "trans_b", "a_type": "b_type", "lda": "ldb", "stride_a": "stride_b"}
+_EXCHANGED = _PAIRS | {second: first for first, second in _PAIRS.items()}
+
+
+@lru_cache(maxsize=1024)
+def field_of(heading: str) -> str | None:
+    """The problem field that a column holds, if any: `transA` and `Trans A` both hold `trans_a`."""
+    return _FIELDS.get(re.sub(r"[\s_-]", "", heading.lower()))
+
+
+def from_row_major(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Restate `x[M,K] @ W[N,K].T` in BLAS terms, where the weight comes first and m and n change places."""
+    return {"trans_a": "T", "trans_b": "N"} | {_EXCHANGED.get(key, key): fields[key] for key in fields}
+
+
+def problem_from_cells(cells: Mapping[str, object], default_dtype: str = "bf16") -> Problem:
+    """Read text or Python values. Other columns are ignored, and None, NaN or "" leaves the default."""
+    given = {
+        field: cell
+        for heading, cell in cells.items()
+        if (field := field_of(heading)) and cell is not None and str(cell).strip() not in ("", "nan", "<NA>")
+    }
+    for name in SIZE_COLUMNS:
+        if name not in given:
+            raise GemmtuneError(f"{name} has no value")
+    return complete(parse_fields({"dtype": default_dtype, **given}))
+
+
+class RowParser:
+    """Reads rows of stripped text under one header, parsing what repeats only once."""
+
+    def __init__(self, header: Sequence[str], default_dtype: str = "bf16", layout: str = "blas") -> None:
+        places: dict[str, int] = {}
+        for index, heading in enumerate(header):
+            if (field := field_of(heading)) and places.setdefault(field, index) != index:
+                raise GemmtuneError(f"the columns {header[places[field]]} and {heading} both give {field}")
+        self.other_indices = [index for index, heading in enumerate(header) if not field_of(heading)]
+        self._defaults = {"dtype": parse_dtype(default_dtype)}
+        if layout == "linear":
+            places = {_EXCHANGED.get(field, field): index for field, index in places.items()}
+            self._defaults |= from_row_major({})
+        columns = [
+            (
+                index,
+                field,
+                lru_cache(1 << 14)(partial(parse_named, header[index], parse=FIELD_PARSERS[field])),
+            )
+            for field, index in places.items()
+        ]
+        self._size_headings = {field: header[places[field]] for field in SIZE_COLUMNS}
+        self._shape_columns = [column for column in columns if column[1] in SHAPE_FIELDS]
+        self._kind_columns = [column for column in columns if column[1] not in SHAPE_FIELDS]
+        self._kind = lru_cache(1 << 14)(self._parse_kind)
+
+    def __call__(self, cells: Sequence[str]) -> Problem:
+        kind = self._kind(*[cells[index] for index, _, _ in self._kind_columns])
+        shape = {field: parse(cell) for index, field, parse in self._shape_columns if (cell := cells[index])}
+        for field, heading in self._size_headings.items():
+            if field not in shape:
+                raise GemmtuneError(f"{heading} has no value")
+        return build(kind, **shape)
+
+    def _parse_kind(self, *cells: str) -> Kind:
+        pairs = zip(self._kind_columns, cells, strict=True)
+        return kind_of(**self._defaults | {field: parse(cell) for (_, field, parse), cell in pairs if cell})
+
+
+def read_problem_rows(path: Path, default_dtype: str = "bf16") -> Iterator[tuple[Problem, dict[str, str]]]:
+    """Yield each row's problem exactly as written, and its other cells by lower-case column name."""
+    with open_table(path, SIZE_COLUMNS) as table:
+        try:
+            parse = RowParser(table.header, default_dtype)
+        except GemmtuneError as error:
+            raise GemmtuneError(f"{path}: header: {error}") from None
+        others = [(table.columns[index], index) for index in parse.other_indices]
+        for line, cells in table.rows:
+            try:
+                problem = parse(cells)
+            except GemmtuneError as error:
+                raise GemmtuneError(f"{path}: line {line}: {error}") from None
+            yield problem, {name: cells[index] for name, index in others}

@@ -1,0 +1,148 @@
+"""The value of each problem field, from text as people and programs write it, or from Python."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from difflib import get_close_matches
+from numbers import Real
+from reprlib import repr as brief
+from typing import Any
+
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.dtypes import UntunableError, parse_dtype
+
+MAX_WHOLE = 2**63 - 1
+
+_DECIMAL = re.compile(r"[-+]?\d{1,30}(?:[.,](?P<fraction>\d{0,30}))?(?:e(?P<exponent>[-+]?\d{1,2}))?", re.I)
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s_])\d{3}(?:\1\d{3}){0,5}(?:(?!\1)[.,]0+)?")
+_TWO_READINGS = re.compile(r"[1-9]\d{0,2}(\.\d{3}|,000)")
+_BYTES = re.compile(r"(.*?)\s*([kmg]i?)?b", re.I)
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def parse_integer(value: object) -> int:
+    """Accept 4096, `4096.0`, `4096,0` and `4,096`, but nothing that could mean two numbers."""
+    text = str(value).strip()
+    if text.isdecimal() and len(text) < 30:
+        return int(text)
+    if isinstance(value, Real) and not isinstance(value, bool):
+        if float(value).is_integer():
+            return int(float(value))
+    elif _TWO_READINGS.fullmatch(text):
+        raise GemmtuneError(
+            f"{text!r} is ambiguous: is {text[-4]!r} a decimal mark or a thousands separator?"
+        )
+    elif grouped := _GROUPED.fullmatch(text):
+        return int(re.split("[.,]", text.replace(grouped[1], ""))[0])
+    elif decimal := _DECIMAL.fullmatch(text):
+        if decimal["fraction"] and int(decimal["exponent"] or 0) > len(decimal["fraction"]):
+            raise GemmtuneError(f"{text!r} may have been rounded by a spreadsheet; write all its digits")
+        number = Decimal(text.replace(",", "."))
+        if number == int(number):
+            return int(number)
+    raise GemmtuneError(f"{brief(value)} is not a whole number")
+
+
+def parse_whole(value: object) -> int:
+    number = value if type(value) is int else parse_integer(value)
+    if not 0 <= number <= MAX_WHOLE:
+        raise GemmtuneError(f"{brief(value)} is {'negative' if number < 0 else 'too large for 64 bits'}")
+    return number
+
+
+def parse_positive(value: object) -> int:
+    number = parse_whole(value)
+    if number == 0:
+        raise GemmtuneError("must be at least 1, not 0")
+    return number
+
+
+def parse_real(value: object) -> float:
+    try:
+        number = float(str(value).replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise GemmtuneError(f"{brief(value)} is not a finite number")
+    return number + 0.0  # -0.0 would print as another problem
+
+
+def parse_bytes(value: object) -> int | None:
+    if value is None:
+        return None
+    if sized := _BYTES.fullmatch(str(value).strip()[:60]):
+        return parse_whole(round(parse_real(sized[1]) * _UNITS[(sized[2] or "").lower()]))
+    return parse_whole(value)
+
+
+def one_of(spellings: Mapping[Any, str], kind: str = "", untunable: str = "") -> Callable[[object], Any]:
+    """A parser for a choice, given each value's spellings. The first is the one that messages offer.
+
+    The words in `untunable` are valid too, but name a `kind` of thing that cannot be tuned.
+    """
+    meanings = {word: meaning for meaning, words in spellings.items() for word in words.split()}
+    offered = ", ".join(words.split()[0] for words in spellings.values())
+
+    def parse(value: object) -> Any:
+        word = re.sub(r"(?<=\d)[.,]0+$", "", str(value).strip().lower())
+        if word in meanings:
+            return meanings[word]
+        if word in untunable.split():
+            raise UntunableError(f"{word} {kind}")
+        raise GemmtuneError(f"{brief(value)} is not one of {offered}")
+
+    return parse
+
+
+def parse_type(value: object) -> str:
+    return parse_dtype(str(value))
+
+
+parse_flag = one_of({False: "0 false no n f off", True: "1 true yes y t on"})
+parse_transpose = one_of({"N": "n 0 false no op_n", "T": "t c 1 true yes op_t op_c"})
+parse_layout = one_of({"blas": "blas", "linear": "linear"})
+_parse_activation = one_of(
+    {"none": "none 0 false", "relu": "relu", "gelu": "gelu", "silu": "silu swish"},
+    kind="activation",
+    untunable="clamp sigmoid tanh dgelu drelu",
+)
+_parse_scale = one_of(
+    {"none": "none 0 false", "scalar": "scalar 1 true", "vector": "vector 2"}, "scales", "block"
+)
+
+FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["m", "n", "batch", "k", "lda", "ldb", "ldc", "ldd"], parse_whole),
+    **dict.fromkeys(["stride_a", "stride_b", "stride_c", "stride_d"], parse_whole),
+    **dict.fromkeys(["trans_a", "trans_b"], parse_transpose),
+    **dict.fromkeys(["dtype", "a_type", "b_type", "c_type", "d_type", "bias_type"], parse_type),
+    **dict.fromkeys(["compute_input_type", "compute_type"], parse_type),
+    **dict.fromkeys(["alpha", "beta"], parse_real),
+    **dict.fromkeys(["c_equals_d", "bias", "aux", "scale_cd", "scale_alpha_vec"], parse_flag),
+    "f32_xdl_math_op": one_of({"fp32": "fp32 float f32 f32_r float32", "tf32": "tf32 xfloat32 xf32 xf32_r"}),
+    "activation": _parse_activation,
+    "scale_ab": _parse_scale,
+    "workspace": parse_bytes,
+}
+
+
+def parse_named(name: str, value: object, parse: Callable[[Any], Any]) -> Any:
+    """Call `parse`, and put `name` into its complaint."""
+    try:
+        return parse(value)
+    except UntunableError:
+        raise
+    except GemmtuneError as error:
+        raise GemmtuneError(f"{name}: {error}") from None
+
+
+def check_keys(entry: Mapping[str, Any], required: Sequence[str], optional: Sequence[str]) -> None:
+    for key in entry:
+        if key not in required and key not in optional:
+            close = get_close_matches(str(key).lower(), [*required, *optional], n=1)
+            raise GemmtuneError(
+                f"unknown key {brief(key)}" + (f"; did you mean {close[0]}?" if close else "")
+            )
+    for key in required:
+        if key not in entry:
+            raise GemmtuneError(f"{key} is missing")

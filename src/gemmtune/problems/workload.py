@@ -1,0 +1,59 @@
+"""A workload: distinct problems with their calls, and an account of the calls left out."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.problem import Problem
+
+MAX_PROBLEMS = 1_000_000
+
+
+@dataclass
+class Workload:
+    calls: dict[Problem, int] = field(default_factory=dict)  # in the order first seen
+    skipped: Counter[str] = field(default_factory=Counter)  # calls by reason
+
+    def add(self, problem: Problem, calls: int = 1) -> None:
+        """Count calls of a problem, which must be canonical for equal problems to merge."""
+        self.calls[problem] = self.calls.get(problem, 0) + calls
+        if len(self.calls) > MAX_PROBLEMS:
+            raise GemmtuneError(f"more than the limit of {MAX_PROBLEMS:,} distinct problems")
+
+    def merge(self, other: "Workload") -> None:
+        for problem, calls in other.calls.items():
+            self.add(problem, calls)
+        self.skipped.update(other.skipped)
+
+    def without(self, objection: Callable[[Problem], str | None]) -> "Workload":
+        """A copy in which each problem that `objection` gives a reason for is counted as skipped."""
+        kept = Workload(skipped=self.skipped.copy())
+        for problem, calls in self.calls.items():
+            if reason := objection(problem):
+                kept.skipped[reason] += calls
+            else:
+                kept.calls[problem] = calls
+        return kept
+
+    def describe_skipped(self) -> list[str]:
+        """One line per reason, with its share of all calls."""
+        total = sum(self.calls.values()) + self.skipped.total()
+        return [
+            f"skipped {counted(calls, 'call')} ({100 * calls / max(total, 1):.3g}% of all): {reason}"
+            for reason, calls in self.skipped.most_common()
+        ]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tunable(problem: Problem) -> Problem:
+    """The canonical form of a problem that a user wrote down, who cannot have meant an empty one."""
+    for name in ("m", "n", "k", "batch"):
+        if getattr(problem, name) == 0:
+            raise GemmtuneError(f"a size is 0 in {problem.label}; sizes must be at least 1")
+    if problem.batch > 1 and problem.stride_d < problem.m:
+        raise GemmtuneError(f"stride_d is {problem.stride_d}, so the batches would overwrite each other")
+    return problem.canonical()

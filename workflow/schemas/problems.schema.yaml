@@ -1,0 +1,116 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: >-
+  The shape of the config's `problems` and `filter`. The readers check the values, which have many spellings.
+
+$defs:
+  problems:
+    type: array
+    items:
+      type: [string, object]
+      minLength: 1
+      # Branching on a key, unlike oneOf, lets an error name the key at fault.
+      if: {type: object}
+      then:
+        if: {required: [file]}
+        then: {$ref: "#/$defs/file"}
+        else:
+          if: {required: [model]}
+          then: {$ref: "#/$defs/model"}
+          else: {$ref: "#/$defs/grid"}
+
+  filter:
+    type: object
+    additionalProperties: false
+    properties:
+      top_share: {$ref: "#/$defs/number"}
+      dtype: {$ref: "#/$defs/values"}
+      m: {$ref: "#/$defs/bounds"}
+      n: {$ref: "#/$defs/bounds"}
+      k: {$ref: "#/$defs/bounds"}
+      batch: {$ref: "#/$defs/bounds"}
+
+  file:
+    additionalProperties: false
+    properties:
+      file: {type: string, minLength: 1}
+      layout: {type: string}
+
+  model:
+    required: [tokens]
+    additionalProperties: false
+    properties:
+      model: {type: string, minLength: 1}
+      tokens: {$ref: "#/$defs/sizes"}
+      tensor_parallel: {$ref: "#/$defs/number"}
+      fused: {type: [boolean, string, integer]}
+      backward: {type: [boolean, string, integer]}
+      dtype: {type: string}
+
+  grid:
+    required: [m, n, k]
+    additionalProperties: false
+    properties:
+      m: {$ref: "#/$defs/sizes"}
+      n: {$ref: "#/$defs/sizes"}
+      k: {$ref: "#/$defs/sizes"}
+      batch: {$ref: "#/$defs/sizes"}
+      layout: {type: string}
+      calls: {$ref: "#/$defs/number"}
+      samples: {$ref: "#/$defs/number"}
+      seed: {$ref: "#/$defs/number"}
+      dtype: {$ref: "#/$defs/values"}
+      a_type: {$ref: "#/$defs/values"}
+      b_type: {$ref: "#/$defs/values"}
+      c_type: {$ref: "#/$defs/values"}
+      d_type: {$ref: "#/$defs/values"}
+      compute_input_type: {$ref: "#/$defs/values"}
+      compute_type: {$ref: "#/$defs/values"}
+      f32_xdl_math_op: {$ref: "#/$defs/values"}
+      trans_a: {$ref: "#/$defs/values"}
+      trans_b: {$ref: "#/$defs/values"}
+      lda: {$ref: "#/$defs/values"}
+      ldb: {$ref: "#/$defs/values"}
+      ldc: {$ref: "#/$defs/values"}
+      ldd: {$ref: "#/$defs/values"}
+      stride_a: {$ref: "#/$defs/values"}
+      stride_b: {$ref: "#/$defs/values"}
+      stride_c: {$ref: "#/$defs/values"}
+      stride_d: {$ref: "#/$defs/values"}
+      alpha: {$ref: "#/$defs/values"}
+      beta: {$ref: "#/$defs/values"}
+      c_equals_d: {$ref: "#/$defs/values"}
+      bias: {$ref: "#/$defs/values"}
+      bias_type: {$ref: "#/$defs/values"}
+      activation: {$ref: "#/$defs/values"}
+      aux: {$ref: "#/$defs/values"}
+      scale_ab: {$ref: "#/$defs/values"}
+      scale_cd: {$ref: "#/$defs/values"}
+      scale_alpha_vec: {$ref: "#/$defs/values"}
+      workspace: {$ref: "#/$defs/values"}
+
+  number:
+    type: [number, string]
+
+  values:
+    type: [string, number, boolean, array]
+    minItems: 1
+    items: {type: [string, number, boolean]}
+
+  sizes:
+    type: [number, string, array, object]
+    minItems: 1
+    items: {$ref: "#/$defs/number"}
+    required: [start, stop]
+    additionalProperties: false
+    properties:
+      start: {$ref: "#/$defs/number"}
+      stop: {$ref: "#/$defs/number"}
+      step: {$ref: "#/$defs/number"}
+      factor: {$ref: "#/$defs/number"}
+
+  bounds:
+    type: object
+    additionalProperties: false
+    properties:
+      min: {$ref: "#/$defs/number"}
+      max: {$ref: "#/$defs/number"}
