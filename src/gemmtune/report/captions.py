@@ -1,0 +1,28 @@
+"""Each plot's caption, by the name of its file. The page and Snakemake's report both show them."""
+
+CAPTIONS = {
+    "pick_vs_winner": (
+        "The pick's time against the winner's, one point a problem, and the speed-ups in order with their "
+        "confidence intervals. In a tie the winner is the pick."
+    ),
+    "selection_map": (
+        "Predicted against measured selection over the sizes: the library's pick, the measured winner, and "
+        "the speed-up. A faded winner is the pick itself. A winner with the pick's tile differs in "
+        "something else, such as split-K."
+    ),
+    "winner_rank": (
+        "Where the winner stood in the library's ranking. No amount of autotuning among the library's "
+        "suggestions finds an unranked winner."
+    ),
+    "top_k": (
+        "What timing only the library's first k solutions would have gained. Solutions other than the "
+        "winner count at their speed in the search, and at most at the winner's confirmed speed."
+    ),
+    "roofline": (
+        "Each problem's speed under the roofline, and its winner's distance from the roof against what the "
+        "pick loses. Tuning mends a bad pick; only a new kernel mends a winner far from the roof."
+    ),
+    "kernel_count": (
+        "The share of the best measured speed that a library of few kernels keeps, for choosing max_kernels."
+    ),
+}

@@ -1,0 +1,93 @@
+"""The lines that end a run: what was gained, where the files are, what to do next."""
+
+from collections.abc import Iterator
+
+from gemmtune.report.summary_file import Summary, read_summary
+from gemmtune.report.wording import counted, duration, percent, printable, times
+from gemmtune.run import REPORT, RESULTS, SUMMARY
+
+LIBRARY_NAMES = {"hipblaslt": "hipBLASLt", "cublaslt": "cuBLASLt", "cpu": "the cpu backend"}
+
+
+def closing_lines() -> str:
+    """For the run in the working directory."""
+    summary = read_summary(SUMMARY)
+    sections = {
+        "Gain": list(_gain_lines(summary)),
+        "Tables": list(_table_lines(summary)),
+        "Warning": summary["warnings"],
+        "Files": [f"{RESULTS.resolve()} (start with {REPORT.name})"],
+    }
+    lines = [f"{counted(summary['totals']['problems'], 'problem')}: {printable(subject(summary))}"]
+    for heading, texts in sections.items():
+        lines += [f"{'' if place else heading:9}{printable(text)}" for place, text in enumerate(texts)]
+    advice, shell_lines = next_step(summary)
+    return "\n".join([*lines, f"{'Next':9}{printable(advice)}", *(f"{'':11}{line}" for line in shell_lines)])
+
+
+def subject(summary: Summary) -> str:
+    """What was timed, such as `cuBLASLt 130100 on NVIDIA H100`."""
+    provenance = summary["provenance"]
+    library = LIBRARY_NAMES.get(provenance["backend"], "an unknown library")
+    device = provenance["device"] if provenance["device"] != "unknown" else "an unknown device"
+    return f"{'recorded timings of ' if provenance['replayed'] else ''}{library} on {device}"
+
+
+def baseline_name(summary: Summary) -> str:
+    return (
+        "the best single kernel" if summary["provenance"]["pick_source"] == "none" else "the library's pick"
+    )
+
+
+def next_step(summary: Summary) -> tuple[str, list[str]]:
+    """A sentence, and the shell lines that it introduces."""
+    totals = summary["totals"]
+    verdicts = totals["verdicts"]
+    for route in summary["deploy"]["routes"]:
+        if route["shipped"] and route["lines"]:
+            return f"Turn the result on ({route['name']}):", route["lines"]
+    if verdicts["failed"] == totals["problems"]:
+        return "Mend the failures that the report lists, then run again.", []
+    if verdicts["win"] or any(table["passed"] for table in summary["tables"]["tables"]):
+        return "Ask the tuned tables about any sizes:", ["gemmtune select results/logic SIZES.csv"]
+    if totals["unconfirmed"] or summary["provenance"]["pick_source"] == "none":
+        return "Tune these problems on the device itself, which confirms each win against the real pick.", []
+    if verdicts["no_pick"]:
+        return "Where the library has no working pick, selection.csv names a solution that works.", []
+    return f"Keep the library as it is: nothing beat its picks by {percent(summary['min_gain'])}.", []
+
+
+def _gain_lines(summary: Summary) -> Iterator[str]:
+    totals = summary["totals"]
+    verdicts = totals["verdicts"]
+    counts = [counted(verdicts["win"], "win"), counted(verdicts["tie"], "tie")]
+    counts += [f"{verdicts[key]:,} {key.replace('_', ' ')}" for key in ("no_pick", "failed") if verdicts[key]]
+    if totals["time_saved_us"] > 0:
+        yield (
+            f"{', '.join(counts)}; {times(totals['speedup_geomean'])} {baseline_name(summary)} "
+            f"(geometric mean), {times(totals['speedup_max'])} at best"
+        )
+        yield (
+            f"{duration(totals['time_before_us'])} -> {duration(totals['time_after_us'])} weighted by calls, "
+            f"{percent(totals['time_saved_us'] / totals['time_before_us'])} less"
+        )
+    else:
+        yield f"none confirmed: {', '.join(counts)}"
+    if unconfirmed := totals["unconfirmed"]:
+        yield (
+            f"unconfirmed: the best other solution ran at {times(unconfirmed['speedup_geomean'])} "
+            f"the pick on {counted(unconfirmed['problems'], 'problem')}"
+        )
+
+
+def _table_lines(summary: Summary) -> Iterator[str]:
+    tables = summary["tables"]["tables"]
+    passed = [table for table in tables if table["passed"]]
+    if passed:
+        best = max(passed, key=lambda table: table["speedup_mean"] or 0)
+        yield (
+            f"{len(passed)} of {len(tables)} passed on unseen sizes; the best is {best['kind']} "
+            f"for {best['family']}, at {times(best['speedup_mean'])} {baseline_name(summary)}"
+        )
+    elif tables:
+        yield f"none of {len(tables)} passed on unseen sizes; the report gives each reason"

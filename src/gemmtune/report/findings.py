@@ -1,0 +1,23 @@
+"""Everything that the plots and the page show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gemmtune.outcome import Outcome
+from gemmtune.report.evidence import Evidence
+from gemmtune.report.gains import Contest, contests_of
+from gemmtune.report.roofline import Roofline
+from gemmtune.report.summary_file import Summary
+
+
+@dataclass(frozen=True)
+class Findings:
+    summary: Summary
+    outcomes: Sequence[Outcome]
+    evidence: Evidence
+    roofline: Roofline
+
+    @cached_property
+    def contests(self) -> list[Contest]:
+        return contests_of(self.outcomes)

@@ -1,0 +1,1 @@
+"""The plots. Each is a function from `Findings` to a figure."""

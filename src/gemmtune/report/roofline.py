@@ -1,0 +1,115 @@
+"""The shortest time that a device allows a problem, and what keeps a problem from it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from gemmtune.outcome import Outcome, Verdict
+from gemmtune.problems.dtypes import ELEMENT_BYTES
+from gemmtune.problems.problem import Problem
+from gemmtune.records import Provenance
+
+GOOD_SHARE = 0.5  # of the roofline's speed
+SHORT_US = 5.0  # below this, starting a kernel takes longer than any roof accounts for
+MIN_PROBLEMS = 5  # with fewer of a type, a measured roof would only compare a problem with itself
+
+
+class _Datasheet(NamedTuple):
+    pattern: str
+    cus: int  # a partition of a device has the device's name, but not its peaks
+    terabytes_per_s: float
+    tflops: tuple[float | None, ...]  # dense, for each of _MATH_TYPES
+
+
+_MATH_TYPES = ("fp64", "fp32", "tf32", "fp16", "fp8", "int8")
+_SAME_RATE = {"bf16": "fp16", "bf8": "fp8", "fp8_fnuz": "fp8", "bf8_fnuz": "fp8"}
+_HOPPER = (66.9, 66.9, 494.7, 989.4, 1978.9, 1978.9)
+_AMPERE = (19.5, 19.5, 156, 312, None, 624)
+_CDNA3 = (163.4, 163.4, 653.7, 1307.4, 2614.9, 2614.9)
+_DATASHEETS = (
+    _Datasheet(r"\bH100.*(80GB HBM3|SXM)", 132, 3.35, _HOPPER),
+    _Datasheet(r"\bH100 PCIe", 114, 2.0, (51, 51, 378, 756, 1513, 1513)),
+    _Datasheet(r"\bH200$", 132, 4.8, _HOPPER),
+    _Datasheet(r"\bA100-SXM4-80GB", 108, 2.039, _AMPERE),
+    _Datasheet(r"\bA100 80GB PCIe", 108, 1.935, _AMPERE),
+    _Datasheet(r"\bA100.*40GB", 108, 1.555, _AMPERE),
+    _Datasheet(r"\bMI210", 104, 1.638, (45.3, 45.3, None, 181, None, 181)),
+    _Datasheet(r"\bMI250X", 110, 1.638, (47.9, 47.9, None, 191.5, None, 191.5)),  # one of its two dies
+    _Datasheet(r"\bMI300X", 304, 5.3, _CDNA3),
+    _Datasheet(r"\bMI325X", 304, 6.0, _CDNA3),
+    _Datasheet(r"\bMI350X", 256, 8.0, (72.1, 144.2, None, 2306.9, 4613.7, 4613.7)),
+    _Datasheet(r"\bMI355X", 256, 8.0, (78.6, 157.3, None, 2516.6, 5033.2, 5033.2)),
+)
+
+
+class Cause(StrEnum):
+    BAD_PICK = "bad pick"
+    BOTH = "bad pick, no good kernel"
+    NO_GOOD_KERNEL = "no good kernel"
+    NEAR_ROOF = "near the roof"
+    TOO_SHORT = "too short to judge"
+
+
+class Roofline(NamedTuple):
+    tflops: dict[str, float]  # by math type; a type without a roof is absent
+    terabytes_per_s: float
+    published: bool
+
+    def shortest_us(self, problem: Problem) -> float | None:
+        if (tflops := self.tflops.get(math_type(problem))) is None:
+            return None
+        return max(problem.flops / tflops, traffic_bytes(problem) / self.terabytes_per_s) / 1e6
+
+    def share(self, outcome: Outcome) -> float | None:
+        """The winner's speed over the roof's."""
+        shortest_us = self.shortest_us(outcome.problem)
+        return shortest_us / outcome.winner_us if shortest_us and outcome.winner_us else None
+
+    def cause(self, outcome: Outcome) -> Cause | None:
+        share = self.share(outcome)
+        if share is None or outcome.winner_us is None:
+            return None
+        short = share * outcome.winner_us < SHORT_US and outcome.winner_us < 4 * SHORT_US
+        if outcome.verdict == Verdict.WIN:
+            return Cause.BAD_PICK if share >= GOOD_SHARE or short else Cause.BOTH
+        if share >= GOOD_SHARE:
+            return Cause.NEAR_ROOF
+        return Cause.TOO_SHORT if short else Cause.NO_GOOD_KERNEL
+
+    @property
+    def source(self) -> str:
+        return "the vendor's published peaks" if self.published else "the best rates measured in this run"
+
+
+def find_roofline(provenance: Provenance, outcomes: Sequence[Outcome]) -> Roofline:
+    """Published peaks if they cover the device and every type timed, else the best rates measured."""
+    rates_tflops, terabytes_per_s = defaultdict(list), 0.0
+    for outcome in outcomes:
+        if outcome.winner_us:
+            problem = outcome.problem
+            rates_tflops[math_type(problem)].append(problem.flops / outcome.winner_us / 1e6)
+            terabytes_per_s = max(terabytes_per_s, traffic_bytes(problem) / outcome.winner_us / 1e6)
+    for sheet in _DATASHEETS:
+        if provenance.cus == sheet.cus and re.search(sheet.pattern, provenance.device):
+            peaks = dict(zip(_MATH_TYPES, sheet.tflops, strict=True))
+            tflops = {name: peak for name in rates_tflops if (peak := peaks.get(_SAME_RATE.get(name, name)))}
+            if len(tflops) == len(rates_tflops):
+                return Roofline(tflops, sheet.terabytes_per_s, published=True)
+    tflops = {name: max(rates) for name, rates in rates_tflops.items() if len(rates) >= MIN_PROBLEMS}
+    return Roofline(tflops, terabytes_per_s, published=False)
+
+
+def math_type(problem: Problem) -> str:
+    uses_tf32 = problem.compute_input_type == "fp32" and problem.f32_xdl_math_op == "tf32"
+    return "tf32" if uses_tf32 else problem.compute_input_type
+
+
+def traffic_bytes(problem: Problem) -> int:
+    """Each operand moves once. C is read only if beta asks for it, and a shared operand only once."""
+    layouts = map(problem.layout, "abcd" if problem.beta else "abd")
+    return sum(
+        layout.rows * layout.columns * (layout.batch if layout.stride else 1) * ELEMENT_BYTES[layout.dtype]
+        for layout in layouts
+    )

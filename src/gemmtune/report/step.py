@@ -1,0 +1,33 @@
+"""The workflow's last step: the summary, the plots and the page."""
+
+import json
+
+from gemmtune.files import write_bytes, write_text
+from gemmtune.report.evidence import gather_evidence
+from gemmtune.report.findings import Findings
+from gemmtune.report.page.render import render_page
+from gemmtune.report.plots.render import render_plots
+from gemmtune.report.roofline import find_roofline
+from gemmtune.report.summary import summarize
+from gemmtune.report.summary_file import write_summary
+from gemmtune.run import PLOTS, REPORT, SCORES, SHIPPED, SUMMARY, TIMINGS, Run
+from gemmtune.timings import read_timings
+
+
+def write_report(run: Run) -> None:
+    evidence = gather_evidence(read_timings(TIMINGS), run.outcomes)
+    summary = summarize(
+        run.outcomes,
+        evidence,
+        provenance=run.provenance,
+        min_gain=run.config.min_gain,
+        skipped_calls=run.plan.skipped_calls,
+        scores=json.loads(SCORES.read_bytes()),
+        shipped=json.loads(SHIPPED.read_bytes()),
+    )
+    write_summary(SUMMARY, summary)
+    findings = Findings(summary, run.outcomes, evidence, find_roofline(run.provenance, run.outcomes))
+    plots = render_plots(findings)
+    for name, plot in plots.items():
+        write_bytes(PLOTS / f"{name}.png", plot.png)
+    write_text(REPORT, render_page(findings, plots))

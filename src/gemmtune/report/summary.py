@@ -1,0 +1,108 @@
+"""The content of `summary.json`: totals, provenance, table scores, shipped routes and warnings."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from gemmtune.measure.statistics import MIN_PAIRS
+from gemmtune.outcome import Outcome, Verdict
+from gemmtune.records import Provenance, Status
+from gemmtune.report.evidence import FAILURES, Evidence
+from gemmtune.report.gains import contests_of, total_gain, unconfirmed_gain
+from gemmtune.report.summary_file import Summary
+from gemmtune.report.wording import counted, shortened
+
+MAX_WARNINGS_OF_A_KIND = 3
+_QUOTE_WIDTH = 160
+
+_PICK_SOURCE_WARNINGS = {
+    "emulated": "The picks were emulated from the library's tables, not asked of the library itself.",
+    "none": "The recording has no picks, so the best single kernel stands in for the library.",
+}
+_FAULT_PHRASES = {Status.WRONG: "gave wrong output", Status.CRASHED: "crashed", Status.HUNG: "hung"}
+
+
+def summarize(
+    outcomes: Sequence[Outcome],
+    evidence: Evidence,
+    *,
+    provenance: Provenance,
+    min_gain: float,
+    skipped_calls: Mapping[str, int],
+    scores: Mapping[str, Any],
+    shipped: Mapping[str, Any],
+    backend_warnings: Sequence[str] = (),
+) -> Summary:
+    contests = contests_of(outcomes)
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    totals = {
+        "problems": len(outcomes),
+        "calls": sum(outcome.calls for outcome in outcomes),
+        "verdicts": {verdict.value: verdicts[verdict] for verdict in Verdict},
+        **total_gain(contests),
+        "unconfirmed": unconfirmed_gain(contests, min_gain),
+        "samples": evidence.rows_by_status[Status.OK],
+        "checks_passed": evidence.rows_by_status[Status.CHECKED],
+        "failures": {status.value: evidence.rows_by_status[status] for status in FAILURES},
+        "skipped_calls": dict(skipped_calls),
+    }
+    return {
+        "gemmtune_version": version("gemmtune"),
+        "backend": "replay" if provenance.replayed else provenance.backend,
+        "min_gain": min_gain,
+        "totals": totals,
+        "warnings": [
+            *_fault_warnings(evidence),
+            *_coverage_warnings(outcomes, skipped_calls),
+            *_measurement_warnings(evidence, provenance, totals),
+            *backend_warnings,
+        ],
+        "provenance": asdict(provenance) | {"fingerprint": provenance.fingerprint},
+        "deploy": dict(shipped),
+        "tables": dict(scores),
+    }
+
+
+def _fault_warnings(evidence: Evidence) -> Iterator[str]:
+    for status, phrase in _FAULT_PHRASES.items():
+        faults = [fault for fault in evidence.faults.values() if fault.status == status]
+        if picked := sum(fault.as_pick for fault in faults):
+            yield f"The library's own pick {phrase} on {counted(picked, 'problem')}."
+        if others := sum(fault.problems > fault.as_pick for fault in faults):
+            yield f"{counted(others, 'candidate')} {phrase}, and cannot win where that happened."
+
+
+def _coverage_warnings(outcomes: Sequence[Outcome], skipped_calls: Mapping[str, int]) -> Iterator[str]:
+    if notes := Counter(outcome.note for outcome in outcomes if outcome.verdict == Verdict.FAILED):
+        yield f"No winner for {counted(notes.total(), 'problem')}: {_commonest(notes)}."
+    if skipped := Counter(skipped_calls):
+        yield f"Skipped {counted(skipped.total(), 'call')}: {_commonest(skipped)}."
+
+
+def _measurement_warnings(
+    evidence: Evidence, provenance: Provenance, totals: Mapping[str, Any]
+) -> Iterator[str]:
+    if disturbed := evidence.disturbances.total():
+        yield (
+            f"{disturbed:,} of {counted(totals['samples'], 'sample')} may be disturbed: "
+            f"{_commonest(evidence.disturbances)}."
+        )
+    if totals["unconfirmed"]:
+        yield (
+            f"Too few repeats to confirm a win on {counted(totals['unconfirmed']['problems'], 'problem')}: "
+            f"that takes {MIN_PAIRS} samples of each side that played no part in the choice."
+        )
+    if provenance.pick_source in _PICK_SOURCE_WARNINGS:
+        yield _PICK_SOURCE_WARNINGS[provenance.pick_source]
+
+
+def _commonest(reasons: Counter[str]) -> str:
+    shown = [
+        shortened(reason, _QUOTE_WIDTH).rstrip(".") + (f" ({count:,})" if len(reasons) > 1 else "")
+        for reason, count in reasons.most_common(MAX_WARNINGS_OF_A_KIND)
+    ]
+    if len(reasons) > len(shown):
+        shown.append(counted(len(reasons) - len(shown), "other reason"))
+    return "; ".join(shown)
