@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TextIO, cast
+from typing import NamedTuple, TextIO
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import replacing
@@ -34,13 +34,11 @@ def column_name(heading: str) -> str:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
+def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     """Open a plain or gzipped file. Reading a gzip stream that stops early raises `EOFError`."""
     try:
         with path.open("rb") as stream:
-            yield (
-                cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
-            )
+            yield (gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream)
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise GemmtuneError(f"{path}: the gzip data is damaged: {error}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

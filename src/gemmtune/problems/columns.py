@@ -1,12 +1,11 @@
 """Problems to and from the columns of a table."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from gemmtune.csvio import open_table
+from gemmtune.csvio import column_name, open_table
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import parse_dtype
 from gemmtune.problems.problem import SHAPE_FIELDS, Kind, Problem, build, complete, kind_of, parse_fields
@@ -17,7 +16,7 @@ SIZE_COLUMNS = ("m", "n", "k")
 
 _ALIASES = {
     "batch": "b batchcount batchsize",
-    "dtype": "datatype precision",
+    "dtype": "datatype precision qdtypew",
     "d_type": "outdtype",
     "trans_a": "transposea",
     "trans_b": "transposeb",
@@ -35,8 +34,12 @@ _EXCHANGED = _PAIRS | {second: first for first, second in _PAIRS.items()}
 
 @lru_cache(maxsize=1024)
 def field_of(heading: str) -> str | None:
-    """The problem field that a column holds, if any: `transA` and `Trans A` both hold `trans_a`."""
-    return _FIELDS.get(re.sub(r"[\s_-]", "", heading.lower()))
+    """The problem field that a column holds, if any: `transA` and `Trans A` both hold `trans_a`.
+
+    An exact name goes first, since `dtype` and `d_type` are different fields.
+    """
+    name = column_name(heading)
+    return name if name in FIELD_PARSERS else _FIELDS.get(name.replace("_", ""))
 
 
 def from_row_major(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,15 +9,18 @@ from typing import Any
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.filters import apply_filter
-from gemmtune.problems.formats import read_file
-from gemmtune.problems.formats.reading import Options
+from gemmtune.problems.formats.reading import Options, Reading, at
+from gemmtune.problems.formats.recognise import read_file
 from gemmtune.problems.grid import expand_grid
+from gemmtune.problems.model import read_model
 from gemmtune.problems.values import check_keys, parse_layout, parse_named
 from gemmtune.problems.workload import Workload, counted
 
 logger = logging.getLogger(__name__)
 
 Entry = str | PathLike[str] | Mapping[str, Any]
+
+_MODEL_FILE = "config.json"
 
 
 def load_workload(
@@ -26,9 +29,9 @@ def load_workload(
     """Read and merge a config's `problems`, then apply its `filter`. Logs how each entry was read."""
     workload = Workload()
     for number, entry in enumerate(entries, 1):
-        for source, part in _read_entry(f"problems entry {number}", entry, default_dtype):
+        for source, (how, part) in _read_entry(f"problems entry {number}", entry, default_dtype):
             calls = counted(sum(part.calls.values()), "call")
-            logger.info("%s: %s, %s", source, counted(len(part.calls), "problem"), calls)
+            logger.info("%s: %s, %s (%s)", source, counted(len(part.calls), "problem"), calls, how)
             workload.merge(part)
     return apply_filter(workload, filter) if filter else workload
 
@@ -51,31 +54,39 @@ def resolve_entries(entries: Iterable[Entry], base: Path) -> list[Entry]:
 
 def entry_files(entries: Iterable[Entry]) -> list[Path]:
     """The files that `load_workload` reads."""
-    names = [
-        entry.get("file", entry.get("model")) if isinstance(entry, Mapping) else entry for entry in entries
-    ]
-    return list(dict.fromkeys(path for name in names if name is not None for path in _files(str(name))))
+    paths = []
+    for entry in entries:
+        named = entry if isinstance(entry, Mapping) else {"file": entry}
+        if "file" in named:
+            paths += _files(named["file"])
+        elif "model" in named:
+            paths += _files(named["model"], inside_folder=_MODEL_FILE)
+    return list(dict.fromkeys(paths))
 
 
-def _read_entry(place: str, entry: Entry, default_dtype: str) -> Iterator[tuple[str, Workload]]:
+def _read_entry(place: str, entry: Entry, default_dtype: str) -> Iterator[tuple[object, Reading]]:
     entry = entry if isinstance(entry, Mapping) else {"file": entry}
-    try:
-        if "file" not in entry:
-            yield f"{place} (grid)", expand_grid(entry, default_dtype)
-            return
-        check_keys(entry, required=["file"], optional=["layout"])
-        layout = parse_named("layout", entry["layout"], parse_layout) if "layout" in entry else None
-    except GemmtuneError as error:
-        raise GemmtuneError(f"{place}: {error}") from None
-    for path in _files(str(entry["file"])):
-        how, part = read_file(path, Options(default_dtype, layout))
-        yield f"{path} ({how})", part
+    if "file" in entry:
+        with at(place):
+            check_keys(entry, required=["file"], optional=["layout"])
+            layout = parse_named("layout", entry["layout"], parse_layout) if "layout" in entry else None
+        for path in _files(entry["file"]):
+            yield path, read_file(path, Options(default_dtype, layout))
+    elif "model" in entry:
+        for path in _files(entry["model"], inside_folder=_MODEL_FILE):
+            yield path, read_model(path, entry, default_dtype)
+    else:
+        with at(place):
+            reading = expand_grid(entry, default_dtype)
+        yield place, reading
 
 
-def _files(name: str) -> list[Path]:
-    if Path(name).exists():
-        return [Path(name)]
-    paths = [Path(match) for match in sorted(glob.glob(name, recursive=True))]  # noqa: PTH207
-    if not paths:
-        raise GemmtuneError(f"{name}: no such file")
-    return paths
+def _files(name: object, inside_folder: str = "") -> list[Path]:
+    """A path that exists is itself, even if it looks like a glob."""
+    path = Path(str(name))
+    if path.exists():
+        return [path / inside_folder if path.is_dir() else path]
+    matches = sorted(map(Path, glob.glob(str(name), recursive=True)))  # noqa: PTH207
+    if files := [match for match in matches if not match.is_dir()]:
+        return files
+    raise GemmtuneError(f"{name}: no such file")

@@ -10,6 +10,7 @@ from typing import Any
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.columns import SIZE_COLUMNS, from_row_major
 from gemmtune.problems.dtypes import parse_dtype
+from gemmtune.problems.formats.reading import LAYOUTS, Reading
 from gemmtune.problems.problem import complete
 from gemmtune.problems.values import (
     FIELD_PARSERS,
@@ -31,7 +32,7 @@ _DRAWS_PER_SAMPLE = 20
 _MIN_FACTOR = 1.001
 
 
-def expand_grid(entry: Mapping[str, Any], default_dtype: str) -> Workload:
+def expand_grid(entry: Mapping[str, Any], default_dtype: str) -> Reading:
     check_keys(entry, required=SIZE_COLUMNS, optional=[*FIELD_PARSERS, *_OPTIONS])
     axes: dict[str, Sequence[Any]] = {"dtype": [parse_dtype(default_dtype)]}
     for name, spec in entry.items():
@@ -39,7 +40,7 @@ def expand_grid(entry: Mapping[str, Any], default_dtype: str) -> Workload:
             axes[name] = parse_named(name, spec, parse_sizes)
         elif name not in _OPTIONS:
             axes[name] = parse_named(name, spec, list_of(FIELD_PARSERS[name]))
-    linear = parse_named("layout", entry.get("layout", "blas"), parse_layout) == "linear"
+    layout = parse_named("layout", entry.get("layout", "blas"), parse_layout)
     calls = parse_named("calls", entry.get("calls", 1), parse_positive)
     count = math.prod(map(len, axes.values()))
     points: Iterator[Sequence[Any]]
@@ -56,8 +57,8 @@ def expand_grid(entry: Mapping[str, Any], default_dtype: str) -> Workload:
     workload = Workload()
     for point in points if "samples" in entry else product(*axes.values()):
         fields = dict(zip(axes, point, strict=True))
-        workload.add(tunable(complete(from_row_major(fields) if linear else fields)), calls)
-    return workload
+        workload.add(tunable(complete(from_row_major(fields) if layout == "linear" else fields)), calls)
+    return Reading(f"grid; {LAYOUTS[layout]}", workload)
 
 
 def list_of(parse: Callable[[Any], Any]) -> Callable[[object], list[Any]]:

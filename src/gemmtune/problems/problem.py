@@ -124,7 +124,17 @@ def parse_fields(given: Mapping[str, object]) -> dict[str, Any]:
     """Turn each value, in any spelling, into the one that a Problem holds."""
     if unknown := given.keys() - FIELD_PARSERS.keys():
         raise GemmtuneError(f"a problem has no field {min(map(str, unknown))!r}")
-    return {name: parse_named(name, value, FIELD_PARSERS[name]) for name, value in given.items()}
+    return {
+        name: _parse_text(name, value)
+        if type(value) is str
+        else parse_named(name, value, FIELD_PARSERS[name])
+        for name, value in given.items()
+    }
+
+
+@lru_cache(maxsize=1 << 14)
+def _parse_text(name: str, text: str) -> Any:
+    return parse_named(name, text, FIELD_PARSERS[name])
 
 
 def complete(parsed: Mapping[str, Any]) -> Problem:

@@ -7,12 +7,14 @@ from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Real
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, TypeVar
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError, parse_dtype
 
 MAX_WHOLE = 2**63 - 1
+
+Container = TypeVar("Container", list[Any], dict[Any, Any])
 
 _DECIMAL = re.compile(r"[-+]?\d{1,30}(?:[.,](?P<fraction>\d{0,30}))?(?:e(?P<exponent>[-+]?\d{1,2}))?", re.I)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s_])\d{3}(?:\1\d{3}){0,5}(?:(?!\1)[.,]0+)?")
@@ -146,3 +148,10 @@ def check_keys(entry: Mapping[str, Any], required: Sequence[str], optional: Sequ
     for key in required:
         if key not in entry:
             raise GemmtuneError(f"{key} is missing")
+
+
+def expect(value: object, kind: type[Container], name: str) -> Container:
+    """Check the shape of a part of a YAML or JSON document."""
+    if not isinstance(value, kind):
+        raise GemmtuneError(f"{name} should be a {'list' if kind is list else 'mapping'}, not {brief(value)}")
+    return value

@@ -1,24 +1,62 @@
-"""The user's own table."""
+"""Tables with a header: the user's own, and aiter's."""
 
 from pathlib import Path
 
-from gemmtune.csvio import open_table
+from gemmtune.csvio import Table, open_table
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.columns import SIZE_COLUMNS, RowParser
-from gemmtune.problems.formats.reading import Options, Reading
-from gemmtune.problems.values import parse_whole
+from gemmtune.problems.dtypes import UntunableError
+from gemmtune.problems.formats import aiter
+from gemmtune.problems.formats.reading import LAYOUTS, Options, Reading, at
+from gemmtune.problems.values import parse_flag, parse_named, parse_positive
 from gemmtune.problems.workload import Workload, tunable
+
+_CALLS_COLUMNS = ("calls", "call_count", "count")
 
 
 def read_table(path: Path, options: Options) -> Reading:
-    workload = Workload()
-    layout = options.layout or "blas"
     with open_table(path, SIZE_COLUMNS) as table:
-        parse = RowParser(table.header, options.default_dtype, layout)
-        for line, cells in table.rows:
-            try:
-                calls = dict(zip(table.columns, cells, strict=True)).get("calls") or 1
-                workload.add(tunable(parse(cells)), parse_whole(calls))
-            except GemmtuneError as error:
-                raise GemmtuneError(f"{path}: line {line}: {error}") from None
-    return Reading(f"table, layout {layout}", workload)
+        is_aiter = aiter.is_aiter(table.header)
+        like_aiter = is_aiter or aiter.resembles_aiter(table.columns)
+        if like_aiter and not is_aiter and not options.layout:
+            raise GemmtuneError(
+                f"{path}: header: it resembles aiter's but is not the same, so M and N are ambiguous; "
+                "give the layout: linear (a framework's sizes, as in aiter) or blas"
+            )
+        layout = options.layout or ("linear" if is_aiter else "blas")
+        how = ["aiter CSV" if is_aiter else "table", LAYOUTS[layout]]
+        try:
+            implied = aiter.implied_cells(table.columns, path.name.lower()) if like_aiter else {}
+        except UntunableError as reason:
+            workload = Workload()
+            workload.add(str(reason), sum(1 for _ in table.rows))
+            return Reading("; ".join(how), workload)
+        with at(f"{path}: header"):
+            parse = RowParser([*table.header, *implied], options.default_dtype, layout)
+        workload = _read_rows(path, table, parse, list(implied.values()))
+    how += [f"{name} {cell} implied" for name, cell in implied.items()]
+    unused = [table.header[i] for i in parse.other_indices if table.columns[i] not in ("", *_CALLS_COLUMNS)]
+    if unused and not is_aiter:
+        how.append(f"columns not used: {', '.join(map(repr, unused[:12]))}{', ...' * (len(unused) > 12)}")
+    return Reading("; ".join(how), workload)
+
+
+def _read_rows(path: Path, table: Table, parse: RowParser, implied: list[str]) -> Workload:
+    counts = [index for index, name in enumerate(table.columns) if name in _CALLS_COLUMNS]
+    if len(counts) > 1:
+        raise GemmtuneError(
+            f"{path}: header: {' and '.join(table.header[i] for i in counts)} both give calls"
+        )
+    shuffled = [index for index, name in enumerate(table.columns) if name == "bpreshuffle"]
+    workload = Workload()
+    for line, cells in table.rows:
+        try:
+            calls = parse_named("calls", cells[counts[0]] or 1, parse_positive) if counts else 1
+            if shuffled and parse_named("bpreshuffle", cells[shuffled[0]] or 0, parse_flag):
+                raise UntunableError("preshuffled weights")
+            workload.add(tunable(parse(cells + implied)), calls)
+        except UntunableError as reason:
+            workload.add(str(reason), calls)
+        except GemmtuneError as error:
+            raise GemmtuneError(f"{path}: line {line}: {error}") from None
+    return workload

@@ -1,0 +1,36 @@
+"""A file of any size as blocks of whole lines."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from gemmtune.csvio import MAX_LINE_CHARS, open_bytes
+from gemmtune.errors import GemmtuneError
+
+logger = logging.getLogger(__name__)
+
+BLOCK_BYTES = 1 << 20
+
+
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """Only the last block can end without a line end. A gzip stream that stops early gives what it has."""
+    pending = bytearray()
+    with open_bytes(path) as stream:
+        try:
+            # `read` would discard the data in hand when a gzip stream breaks off.
+            while data := stream.read1(BLOCK_BYTES):
+                pending += data
+                if len(pending) >= BLOCK_BYTES and (end := data.rfind(b"\n") + 1):
+                    yield bytes(pending[: len(pending) - len(data) + end])
+                    pending = bytearray(data[end:])
+                elif len(pending) > MAX_LINE_CHARS:
+                    raise GemmtuneError(
+                        f"{path}: a line is longer than the limit of {MAX_LINE_CHARS >> 20} MiB"
+                    )
+        except EOFError:
+            logger.warning("%s: warning: the gzip data is cut short; reading what there is", path)
+    yield bytes(pending)
+
+
+def warn_cut_short(path: Path, line: int) -> None:
+    logger.warning("%s: line %d: warning: the last line is cut short and was left out", path, line)

@@ -1,0 +1,113 @@
+"""Logs: records of any line format, among any other output.
+
+A log repeats a few thousand calls millions of times. So regular expressions find and count the records of
+a block, and Python sees each distinct record once.
+"""
+
+import re
+from collections import Counter
+from hashlib import blake2b
+from itertools import islice
+from pathlib import Path
+
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.formats import hipblaslt, lt_trace, rocblas, tunableop
+from gemmtune.problems.formats.blocks import read_blocks, warn_cut_short
+from gemmtune.problems.formats.reading import BLAS_LAYOUT, Calls, LineFormat, Reading
+from gemmtune.problems.workload import MAX_PROBLEMS, Workload
+
+LINE_FORMATS = (*hipblaslt.FORMATS, *rocblas.FORMATS, *lt_trace.FORMATS, *tunableop.FORMATS)
+
+_COMMENT = re.compile(rb"\n[ \t]*#.*")
+
+
+def read_log(path: Path) -> Reading | None:
+    """None if the file has no record of any line format."""
+    tallies = [_Tally(path, line_format) for line_format in LINE_FORMATS]
+    lines_before = 0
+    for block in read_blocks(path):
+        # With a line end in front, a match's line number is the count of line ends before it.
+        text = b"\n" + block.removeprefix(b"\xef\xbb\xbf")
+        text = text.replace(b"\r\n", b"\n") if b"\r" in text else text
+        text = _COMMENT.sub(b"\n", text) if b"#" in text else text
+        for tally in tallies:
+            if tally.format.marker in text:
+                tally.scan(text, lines_before)
+        lines_before += block.count(b"\n")
+    found = [tally for tally in tallies if tally.workload.calls or tally.workload.skipped]
+    return _combine(found) if found else None
+
+
+def first_record(text: bytes) -> int | None:
+    """The line number of the first record in `text`, well formed or not."""
+    text = _COMMENT.sub(b"\n", b"\n" + text)
+    matches = (each.pattern.search(text) for each in LINE_FORMATS if each.marker in text)
+    return min((text.count(b"\n", 0, match.start() + 1) for match in matches if match), default=None)
+
+
+class _Tally:
+    """The calls of one format in one file."""
+
+    def __init__(self, path: Path, line_format: LineFormat) -> None:
+        self.path = path
+        self.format = line_format
+        self.workload = Workload()
+        self.previous = b""
+        self.parsed: dict[bytes, Calls | None] = {}  # by digest, a thirtieth of a record's size
+
+    def scan(self, text: bytes, lines_before: int) -> None:
+        records: list[bytes] = self.format.pattern.findall(text)
+        if records and not text.endswith(b"\n") and text.endswith(records[-1]):
+            before = records[-2] if len(records) > 1 else self.previous
+            if not self._is_whole(_decode(records[-1]), _decode(before)):
+                warn_cut_short(self.path, lines_before + text.count(b"\n"))
+                records.pop()
+        if not records:
+            return
+        self.previous = records[-1]
+        if self.format.noise:
+            records = self.format.noise.sub(b"=*", b"\n".join(records)).split(b"\n")
+        for record, repeats in Counter(records).items():
+            try:
+                if calls := self._parse(record):
+                    self.workload.add(calls[0], calls[1] * repeats)
+            except GemmtuneError as error:
+                match = next(islice(self.format.pattern.finditer(text), records.index(record), None))
+                line = lines_before + text.count(b"\n", 0, match.start() + 1)
+                raise GemmtuneError(f"{self.path}: line {line}: {self.format.name}: {error}") from None
+
+    def _parse(self, record: bytes) -> Calls | None:
+        digest = blake2b(record, digest_size=16).digest()
+        if digest not in self.parsed:
+            if len(self.parsed) > max(len(self.workload.calls) * 2, MAX_PROBLEMS // 10):
+                self.parsed.clear()  # records that never repeat must not fill the memory
+            self.parsed[digest] = self.format.parse(_decode(record))
+        return self.parsed[digest]
+
+    def _is_whole(self, record: str, previous: str) -> bool:
+        try:
+            self.format.parse(record)
+        except GemmtuneError:
+            return False
+        return self.format.is_whole(record, previous)
+
+
+def _decode(record: bytes) -> str:
+    return record.decode(errors="replace")
+
+
+def _combine(tallies: list[_Tally]) -> Reading:
+    """A library that logs in two formats at once shows each call twice, so it counts in the fuller one."""
+    names = " and ".join(dict.fromkeys(tally.format.name for tally in tallies))
+    libraries: dict[str, Workload] = {}
+    for tally in tallies:
+        known = libraries.setdefault(tally.format.library, tally.workload)
+        # A trace words its problems differently from a bench line, so the two cannot be matched up.
+        if known is not tally.workload and tally.format not in lt_trace.FORMATS:
+            known.calls = dict(Counter(known.calls) | Counter(tally.workload.calls))
+            known.skipped |= tally.workload.skipped
+    workload, *others = libraries.values()
+    for other in others:
+        workload.merge(other)
+    twice = "; calls logged twice count once" if len(libraries) < len(tallies) else ""
+    return Reading(f"{names}{twice}; {BLAS_LAYOUT}", workload)

@@ -1,0 +1,54 @@
+"""hipBLASLt's override files, and the output of hipblaslt-bench, which has the same rows."""
+
+import re
+from pathlib import Path
+
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.formats.blocks import read_blocks, warn_cut_short
+from gemmtune.problems.formats.hipblaslt import problem_from_record
+from gemmtune.problems.formats.reading import BLAS_LAYOUT, Options, Outcome, Reading, outcome_of
+from gemmtune.problems.workload import Workload
+
+SIGN = re.compile(
+    rb"^(?:Git Version: |[ \t]*(?:\[\d+\]:)?transA,transB,grouped_gemm,"
+    rb"|[ \t]*[NT],[NT],[01](?:,[^,\n]*){14},\w+_r,)",
+    re.M,
+)
+
+_HEADER = re.compile(r"\s*(\[\d+\]:)?(transA,transB,.*)")
+_ROW = re.compile(r"\s*[NTC],[NTC],")
+_LEADING = (
+    "transA,transB,grouped_gemm,batch_count,m,n,k,alpha,lda,stride_a,beta,ldb,stride_b,ldc,stride_c,"
+    "ldd,stride_d,a_type,b_type,c_type,d_type,compute_type,scaleA,scaleB,scaleC,scaleD,amaxD,"
+    "activation_type,bias_vector,bias_type"
+)
+_COLUMNS_WITHOUT_HEADER = 37  # ROCm 6.4 writes rows alone, which start with the columns above
+
+
+def read_override(path: Path, options: Options) -> Reading:
+    workload = Workload()
+    header, width, is_output = _LEADING.split(","), _COLUMNS_WITHOUT_HEADER, False
+    lines = (line for block in read_blocks(path) for line in block.splitlines(keepends=True))
+    for number, raw in enumerate(lines, 1):
+        line = raw.decode("utf-8-sig", errors="replace")
+        if heading := _HEADER.match(line):
+            header, is_output = heading[2].strip().split(","), bool(heading[1])
+            width = len(header)
+        elif _ROW.match(line):
+            try:
+                outcome = _outcome(header, width, line.strip().split(","))
+                # The bench prints a problem again for each solution that it times.
+                if not (is_output and (outcome in workload.calls or outcome in workload.skipped)):
+                    workload.add(outcome)
+            except GemmtuneError as error:
+                if line.endswith("\n"):
+                    raise GemmtuneError(f"{path}: line {number}: {error}") from None
+                warn_cut_short(path, number)
+    name = "hipblaslt-bench output" if is_output else "hipBLASLt override file"
+    return Reading(f"{name}; {BLAS_LAYOUT}", workload)
+
+
+def _outcome(header: list[str], width: int, cells: list[str]) -> Outcome:
+    if len(cells) < width or (len(cells) > width > len(header)):
+        raise GemmtuneError(f"the row has {len(cells)} cells, not {width}")
+    return outcome_of(problem_from_record, dict(zip(header, cells, strict=False)))

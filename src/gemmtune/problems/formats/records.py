@@ -1,0 +1,61 @@
+"""The two notations that AMD's libraries log in: a benchmark's command line, and a profile's entry."""
+
+import re
+from collections.abc import Callable
+
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of
+from gemmtune.problems.problem import Problem
+from gemmtune.problems.values import parse_named, parse_whole
+
+Record = dict[str, str]  # lower-case names; a switch has the value "true"
+
+_LONG_NAMES = {
+    "sizem": "m",
+    "sizen": "n",
+    "sizek": "k",
+    "r": "precision",
+    "f": "function",
+    "batch": "batch_count",
+}
+_SHELL = re.compile(r"[|;&<]|\d?>|\s#|\x1b")
+# A value may be negative, so only a dash before a letter starts an option.
+_OPTION = re.compile(r" --?([a-z]\w*)(?:(?:=| +)(?!--|-[a-z])(\S+))?")
+_PAIR = re.compile(r"""\b(\w+): *["']?([^,"'}\n]*)""")
+_FLOW_ENTRY = re.compile(rb"\{(?<!BLAS_PARAMS: - \{)[^{}\n]*(?:\n +\w[^{}\n]*)*\}?")
+_BLOCK_ENTRY = re.compile(rb"\n- \w+: .*(?:\n +\w+: .*)+")
+
+
+def command_pattern(program: bytes) -> re.Pattern[bytes]:
+    """A call of `program` with options, continued over lines by backslashes."""
+    return re.compile(program + rb"(?:\.exe)?[ \t]+[-\\].*(?:(?<=\\)\n.*)*")
+
+
+def parse_command(text: str) -> Record:
+    """A size that is given twice marks a grouped call."""
+    program, _, options = text.lower().replace("\\\n", " ").replace("\t", " ").partition(" ")
+    if program in options:
+        raise GemmtuneError("two commands on one line; did several processes write to one file?")
+    options = _SHELL.split(options, maxsplit=1)[0].replace('"', "").replace("'", "")
+    pairs = _OPTION.findall(" " + options)
+    record = {_LONG_NAMES.get(name, name): value or "true" for name, value in pairs}
+    if len(record) < len(pairs) and sum(name in ("m", "sizem") for name, _ in pairs) > 1:
+        record["grouped_gemm"] = "true"
+    return record
+
+
+def profile_formats(library: str, marker: str, problem_of: Callable[[Record], Problem]) -> list[LineFormat]:
+    """Entries as the library writes them, which is not always valid YAML, and as YAML tools re-save them."""
+    is_entry = re.compile(rf"\b{marker}").search
+
+    def parse(text: str) -> Calls | None:
+        if not is_entry(text):
+            return None
+        if text.startswith("{") and not text.endswith("}"):
+            raise GemmtuneError("the entry has no closing brace")
+        record = {name.lower(): value.strip().lower() for name, value in _PAIR.findall(text)}
+        calls = parse_named("call_count", record.get("call_count", 1), parse_whole)
+        return outcome_of(problem_of, record), calls
+
+    name = f"{library} profile log"
+    return [LineFormat(name, library, marker.encode(), each, parse) for each in (_FLOW_ENTRY, _BLOCK_ENTRY)]
