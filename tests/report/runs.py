@@ -12,7 +12,11 @@ from gemmtune.files import write_json
 from gemmtune.outcome import Outcome, Verdict
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance, Solution
+from gemmtune.report.evidence import gather_evidence
+from gemmtune.report.findings import Findings
+from gemmtune.report.roofline import find_roofline
 from gemmtune.report.step import write_report
+from gemmtune.report.summary import summarize
 from gemmtune.timings import SAMPLE_SCHEMA, write_timings
 
 PROVENANCE = Provenance("cublaslt", "Test GPU", "sm_90", 132, "130100", "abc123")
@@ -132,6 +136,28 @@ def many_outcomes(count, name_length=20, kernels=300):
     return outcomes
 
 
+def findings_of(
+    outcomes, *, rows=samples_behind, provenance=PROVENANCE, scores=None, routes=(), skipped=None
+):
+    """The report's input, without any file. With `rows=None` there are no samples."""
+    timings = [(each.problem, _table(rows(each)).to_pandas()) for each in outcomes if rows]
+    evidence = gather_evidence(timings, outcomes)
+    summary = summarize(
+        outcomes,
+        evidence,
+        provenance=provenance,
+        min_gain=0.02,
+        skipped_calls=skipped or {},
+        scores=NO_SCORES | (scores or {}),
+        shipped=NOTHING_SHIPPED | {"routes": routes},
+    )
+    return Findings(summary, outcomes, evidence, find_roofline(provenance, outcomes))
+
+
+def _table(rows):
+    return pa.Table.from_pylist(rows, SAMPLE_SCHEMA)
+
+
 def store_run(
     folder, outcomes, *, rows=samples_behind, provenance=PROVENANCE, scores=None, routes=(), skipped=None
 ):
@@ -140,7 +166,7 @@ def store_run(
         paths.write_provenance(provenance)
         paths.write_plan(paths.Plan({outcome.problem: outcome.calls for outcome in outcomes}, skipped or {}))
         paths.write_outcomes(outcomes)
-        tables = ((each.problem, pa.Table.from_pylist(rows(each), SAMPLE_SCHEMA)) for each in outcomes)
+        tables = ((each.problem, _table(rows(each))) for each in outcomes)
         write_timings(paths.TIMINGS, provenance, tables)
         write_json(paths.SCORES, NO_SCORES | (scores or {}))
         write_json(paths.SHIPPED, NOTHING_SHIPPED | {"routes": routes})

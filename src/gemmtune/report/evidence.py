@@ -41,25 +41,31 @@ def gather_evidence(timings: Iterable[tuple[Problem, pd.DataFrame]], outcomes: S
     evidence = Evidence()
     wins = {outcome.problem: outcome for outcome in outcomes if outcome.verdict == Verdict.WIN}
     for problem, rows in timings:
-        statuses, details = rows["status"].array, rows["detail"].array
-        timed = np.asarray(statuses == Status.OK.value)
-        others = Counter(statuses[~timed])
-        evidence.rows_by_status.update(others, ok=int(timed.sum()))
-        evidence.disturbances.update(filter(None, details[timed & ~details.isna()]))
-        if not others.keys().isdisjoint(FAILURES):
-            _add_faults(evidence.faults, problem, rows, np.asarray(statuses.isin(FAILURES)))
-        ranks = np.nan_to_num(rows["rank"].to_numpy(float))
+        # Each pandas call costs more than a problem's arithmetic, so the usual problem takes few of them.
+        times_us, details = rows["time_us"].to_numpy(), rows["detail"].array
+        timed = np.isfinite(times_us)
+        evidence.rows_by_status[Status.OK] += int(timed.sum())
+        if (remarked := timed & ~details.isna()).any():
+            evidence.disturbances.update(filter(None, details[remarked].tolist()))
+        failed = ~timed
+        if failed.any():
+            statuses = rows["status"].array[failed].tolist()
+            evidence.rows_by_status.update(statuses)
+            failed[failed.nonzero()] = [status in FAILURES for status in statuses]
+        if failed.any():
+            _add_faults(evidence.faults, problem, rows[failed])
+        ranks = np.fmax(rows["rank"].to_numpy(float), 0).astype(int)
         evidence.deepest_rank = max(evidence.deepest_rank, int(ranks.max()))
         if problem in wins:
-            evidence.top_k_speedups[problem] = _top_k_speedups(wins[problem], rows, ranks, timed)
+            by_rank = _speedups_by_rank(rows, np.where(timed, ranks, 0), times_us)
+            by_rank[np.minimum(ranks[failed], len(by_rank) - 1)] = 1
+            evidence.top_k_speedups[problem] = _top_k_speedups(by_rank, wins[problem])
     return evidence
 
 
-def _add_faults(
-    faults: dict[tuple[str, str], Fault], problem: Problem, rows: pd.DataFrame, failed: NDArray[np.bool_]
-) -> None:
+def _add_faults(faults: dict[tuple[str, str], Fault], problem: Problem, failed: pd.DataFrame) -> None:
     seen = set()
-    columns = (rows[name].array[failed] for name in ("status", "solution", "detail", "is_pick"))
+    columns = (failed[name].tolist() for name in ("status", "solution", "detail", "is_pick"))
     for status, solution, detail, is_pick in zip(*columns, strict=True):
         solution, detail = (text if isinstance(text, str) else "" for text in (solution, detail))
         key = (status, solution or detail)
@@ -67,31 +73,29 @@ def _add_faults(
             seen.add(key)
             fault = faults.setdefault(key, Fault(Status(status), solution, problem, detail))
             fault.problems += 1
-            fault.as_pick += bool(is_pick)
+            fault.as_pick += is_pick is True
 
 
-def _top_k_speedups(
-    win: Outcome, rows: pd.DataFrame, ranks: NDArray[np.float64], timed: NDArray[np.bool_]
+def _speedups_by_rank(
+    rows: pd.DataFrame, ranks: NDArray[np.int64], times_us: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """The speed-up of the best of the library's first k solutions.
-
-    The best of many noisy samples is partly luck, so none may exceed the winner's confirmed speed-up.
-    """
-    assert win.speedup is not None
-    speedups = np.ones(max(int(ranks.max()), win.winner_rank or 1) + 1)  # by rank
-    times_us, is_pick = rows["time_us"].to_numpy(), rows["is_pick"].to_numpy(bool)
+    """Over the pick, and 1 where unknown. The last place stands for every rank beyond TOP_K."""
+    speedups = np.ones(TOP_K[-1] + 2)
+    stages, is_pick = rows["stage"].array, rows["is_pick"].to_numpy(bool) & np.isfinite(times_us)
     for stage in (Stage.SEARCH, Stage.PLAYOFF):  # the more careful stage overrides the other
-        in_stage = timed & np.asarray(rows["stage"].array == stage.value)
+        in_stage = np.asarray(stages == stage.value)
         if (in_stage & is_pick).any():
-            ranked = in_stage & (ranks > 1)
-            places, medians_us = _medians_by(ranks[ranked].astype(int), times_us[ranked])
+            ranked = in_stage & (ranks > 1) & (ranks <= TOP_K[-1])
+            places, medians_us = _medians_by(ranks[ranked], times_us[ranked])
             speedups[places] = np.median(times_us[in_stage & is_pick]) / medians_us
-    if not timed.all():
-        speedups[ranks[np.asarray(rows["status"].array.isin(FAILURES))].astype(int)] = 1
-    if win.winner_rank:
-        speedups[win.winner_rank] = win.speedup
-    best = np.minimum(np.maximum.accumulate(speedups), win.speedup)
-    return np.asarray(best[np.minimum(TOP_K, len(best) - 1)])
+    return speedups
+
+
+def _top_k_speedups(by_rank: NDArray[np.float64], win: Outcome) -> NDArray[np.float64]:
+    """The best of many noisy samples is partly luck, so none may pass the winner's confirmed speed-up."""
+    assert win.speedup is not None
+    best = np.minimum(np.maximum.accumulate(by_rank)[TOP_K], win.speedup)
+    return np.where((win.winner_rank or np.inf) <= TOP_K, win.speedup, best)
 
 
 def _medians_by(

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 from gemmtune.outcome import Outcome, Verdict
@@ -12,7 +13,7 @@ from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
 
 GOOD_SHARE = 0.5  # of the roofline's speed
-SHORT_US = 5.0  # below this, starting a kernel takes longer than any roof accounts for
+SHORT_US = 10.0  # below this, much of the time goes on starting the kernel, which no roof accounts for
 MIN_PROBLEMS = 5  # with fewer of a type, a measured roof would only compare a problem with itself
 
 
@@ -47,9 +48,10 @@ _DATASHEETS = (
 class Cause(StrEnum):
     BAD_PICK = "bad pick"
     BOTH = "bad pick, no good kernel"
+    SHORT_BAD_PICK = "bad pick, short"
     NO_GOOD_KERNEL = "no good kernel"
     NEAR_ROOF = "near the roof"
-    TOO_SHORT = "too short to judge"
+    SHORT = "short"
 
 
 class Roofline(NamedTuple):
@@ -71,12 +73,12 @@ class Roofline(NamedTuple):
         share = self.share(outcome)
         if share is None or outcome.winner_us is None:
             return None
-        short = share * outcome.winner_us < SHORT_US and outcome.winner_us < 4 * SHORT_US
-        if outcome.verdict == Verdict.WIN:
-            return Cause.BAD_PICK if share >= GOOD_SHARE or short else Cause.BOTH
+        won = outcome.verdict == Verdict.WIN
         if share >= GOOD_SHARE:
-            return Cause.NEAR_ROOF
-        return Cause.TOO_SHORT if short else Cause.NO_GOOD_KERNEL
+            return Cause.BAD_PICK if won else Cause.NEAR_ROOF
+        if outcome.winner_us < SHORT_US:
+            return Cause.SHORT_BAD_PICK if won else Cause.SHORT
+        return Cause.BOTH if won else Cause.NO_GOOD_KERNEL
 
     @property
     def source(self) -> str:
@@ -106,6 +108,7 @@ def math_type(problem: Problem) -> str:
     return "tf32" if uses_tf32 else problem.compute_input_type
 
 
+@cache
 def traffic_bytes(problem: Problem) -> int:
     """Each operand moves once. C is read only if beta asks for it, and a shared operand only once."""
     layouts = map(problem.layout, "abcd" if problem.beta else "abd")

@@ -9,6 +9,7 @@ const lowerTexts = texts.map((text) => text.toLowerCase());
 const textOrder = new Map([...texts].sort().map((text, place) => [text, place]));
 
 const isText = (key) => textColumns.includes(key);
+const isNumber = (key) => Object.hasOwn(columns, key) && !isText(key);
 const cell = (key, row) => (isText(key) ? texts[columns[key][row]] : columns[key][row]);
 const decimals = (digits) =>
   new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }).format;
@@ -53,8 +54,8 @@ function element(tag, text = "", className = "") {
 // A term is a comparison such as n<=32, a size, or a piece of any text in the row.
 function testFor(term) {
   const [, name, operator, number] = term.match(/^([a-z_-]+)(<=|>=|<|>|=)(-?[\d.]+(?:e-?\d+)?)$/) ?? [];
-  const key = [name, `${name}_us`, name?.replace("-", "")].find((each) => Object.hasOwn(columns, each));
-  if (key && !isText(key)) {
+  const key = [name, `${name}_us`, name?.replace("-", "")].find(isNumber);
+  if (key) {
     return (row) => columns[key][row] !== null && COMPARISONS[operator](columns[key][row], Number(number));
   }
   if (/^\d+$/.test(term)) {

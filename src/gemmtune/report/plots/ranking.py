@@ -24,12 +24,13 @@ def winner_rank(findings: Findings) -> Figure:
     depth = max(findings.evidence.deepest_rank, 1, *filter(None, ranks))
     ends = [*(end for end in _BIN_ENDS if end < depth), depth]
     labels = [
-        str(end) if end == before + 1 else f"{before + 1}-{end}"
+        str(end) if end == before + 1 else f"{before + 1} to\n{end}"
         for before, end in zip([0, *ends], ends, strict=False)
     ]
     counts = Counter(len(ends) if rank is None else bisect_left(ends, rank) for rank in ranks)
     heights = [counts[place] for place in range(len(ends) + 1)]
-    title = f"The library ranked the winner first on {heights[0]:,} of {counted(len(decided), 'problem')}"
+    title = f"The library's pick stands on {heights[0]:,} of {counted(len(decided), 'problem')}"
+    title += f"; on {heights[-1]:,} the winner is unranked" if heights[-1] else ""
     if findings.summary["provenance"]["pick_source"] == "none":
         title = "The recording has no picks, so every winner is unranked"
     elif findings.summary["totals"]["unconfirmed"] and heights[0] == len(decided):
@@ -41,7 +42,7 @@ def winner_rank(findings: Findings) -> Figure:
     axes.bar_label(bars, [f"{height:,}" for height in heights], padding=2)
     axes.margins(y=0.12, x=0.02 if len(ends) > 3 else 0.6)
     axes.grid(axis="x", visible=False)
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     known = " (only the pick's place is known)" if depth == 1 else ""
     axes.set(xlabel=f"The winner's place in the library's ranking{known}", ylabel="Problems")
     return figure
@@ -69,7 +70,7 @@ def top_k(findings: Findings) -> Figure:
     axes.axhline(full, color=style.RED, linestyle="--", label="winners of the whole search")
     axes.plot(ks, curve, "o-", color=style.BLUE, label="best of the library's first k")
     style.log_axis(axes, "x", 1, ks[-1], base=2)
-    axes.set_xticks(ks, [f"{k:,}" for k in ks] if count < 18 else [f"{k}" for k in ks])
+    axes.set_xticks(ks, map(str, ks), fontsize=9)
     style.speedup_axis(axes, 1, full)
     axes.set(xlabel="k: solutions taken from the top of the ranking", ylabel="Speed-up (geometric mean)")
     axes.legend(loc="best")

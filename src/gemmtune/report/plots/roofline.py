@@ -13,8 +13,9 @@ from gemmtune.report.wording import significant
 
 CAUSE_COLOURS = {
     Cause.NEAR_ROOF: style.GREEN,
-    Cause.TOO_SHORT: style.GREY,
+    Cause.SHORT: style.GREY,
     Cause.NO_GOOD_KERNEL: style.ORANGE,
+    Cause.SHORT_BAD_PICK: style.SKY,
     Cause.BOTH: style.RED,
     Cause.BAD_PICK: style.BLUE,
 }
@@ -48,12 +49,12 @@ def roofline(findings: Findings) -> Figure:
     style.log_axis(left, "y", low[1], max(high[1], *roof.tflops.values()))
     _draw_roofs(left, roof)
     left.set(xlabel="Arithmetic intensity (FLOP/byte)", ylabel="Speed of the winner (TFLOP/s)")
-    style.speedup_axis(right, low[3], 1 + 1.45 * (high[3] - 1))  # leaves room for the legend
+    style.speedup_axis(right, low[3], high[3])
     right.axvline(100 * GOOD_SHARE, color=style.GREY, linestyle="--", linewidth=0.8)
     right.set_xlim(0, 103 * max(1, high[2]))
     right.set_xlabel("Speed of the winner, as a share of the roof (%)")
     right.set_ylabel(f"Speed-up over {baseline_name(findings.summary)}")
-    right.legend(loc="upper left", reverse=True)
+    style.dot_legend(right, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
     return figure
 
 

@@ -27,6 +27,7 @@ Colours = NDArray[np.float64]  # one RGBA row for each problem
 
 _BY = " \N{MULTIPLICATION SIGN} "
 _MAX_ROWS, _MAX_COLUMNS, _MAX_LABELLED_COLUMNS = 32, 24, 9
+_NAME_COLOURS = [colormaps["tab20"](place) for place in (0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5)]
 _GAIN_COLOURS = LinearSegmentedColormap.from_list("gain", ["#eef1f4", style.ORANGE, style.RED, "#5c1a00"])
 
 
@@ -164,12 +165,16 @@ def _colour_solutions(figure: Figure, panels: list[Axes], solutions: Sequence[So
         plain = FuncFormatter(lambda value, _: f"{value:,.0f}")
         _add_colour_bar(figure, panels, scale, label, ticks=ticks or [known[0]], format=plain)
         return np.where(areas[:, None] > 0, scale.to_rgba(np.maximum(areas, 1)), to_rgba(style.GREY))
-    commonest = [name for name, _ in Counter(solution.name for solution in solutions).most_common(7)]
-    palette = {name: colormaps["tab10"](place) for place, name in enumerate(commonest)}
+    commonest = [
+        name for name, _ in Counter(solution.name for solution in solutions).most_common(len(_NAME_COLOURS))
+    ]
+    palette = dict(zip(commonest, _NAME_COLOURS, strict=False))
     colours = to_rgba_array([palette.get(solution.name, style.GREY) for solution in solutions])
     handles = [Patch(color=colour) for colour in [*palette.values(), to_rgba(style.GREY)]]
     names = [*(shortened(name, 32) for name in commonest), "any other"]
-    figure.legend(handles, names, loc="outside right center", fontsize=7, handlelength=1)
+    figure.legend(
+        handles, names, loc="outside right center", prop={"family": "monospace", "size": 7}, handlelength=1
+    )
     return np.asarray(colours)
 
 

@@ -28,7 +28,7 @@ def _title(findings: Findings) -> str:
     problems = counted(totals["compared"], "problem")
     if totals["speedup_max"] > 1:
         mean, best = times(totals["speedup_geomean"]), times(totals["speedup_max"])
-        return f"The winners run at {mean} {baseline} over {problems}, and {best} at best"
+        return f"Over {problems}, the winners run at {mean} {baseline}, and {best} at best"
     if totals["unconfirmed"]:
         mean = times(totals["unconfirmed"]["speedup_geomean"])
         return f"Unconfirmed: the best other solution ran at {mean} {baseline}"
@@ -77,5 +77,5 @@ def _draw_speedups(axes: Axes, ordered: list[Contest]) -> None:
     style.speedup_axis(axes, ordered[-1].speedup, min(highest, 1.15 * ordered[0].speedup))
     axes.set_xlim(0.5 - 0.015 * len(ordered), 0.5 + 1.015 * len(ordered))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    axes.set(xlabel="Problems, by falling speed-up", ylabel="Speed-up")
-    axes.legend(loc="upper right", reverse=True)
+    axes.set(xlabel="Problems, by falling speed-up", ylabel="Speed-up (the pick's time over the other's)")
+    style.dot_legend(axes, loc="upper right")

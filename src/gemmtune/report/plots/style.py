@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -87,6 +88,13 @@ def dots(count: int) -> dict[str, Any]:
         "alpha": 0.85 if count < 500 else 0.6,
         "linewidths": 0,
     }
+
+
+def dot_legend(axes: Axes, **placement: Any) -> None:
+    """Topmost dots first, and at full size however small they are drawn."""
+    for handle in axes.legend(reverse=True, **placement).legend_handles:
+        if isinstance(handle, PathCollection):
+            handle.set(sizes=[36], alpha=1)
 
 
 def log_axis(axes: Axes, which: str, low: float, high: float, base: int = 10) -> None:

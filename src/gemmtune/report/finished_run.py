@@ -1,0 +1,90 @@
+"""A finished run, read back from the result files that keep their format."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gemmtune.errors import GemmtuneError
+from gemmtune.measure.statistics import MIN_PAIRS
+from gemmtune.problems.columns import read_problem_rows
+from gemmtune.problems.problem import Problem
+from gemmtune.problems.values import parse_named, parse_real, parse_whole
+from gemmtune.records import Stage
+from gemmtune.report.change import Timed
+from gemmtune.report.summary_file import Summary, read_summary
+from gemmtune.run import RESULTS, SELECTION, SUMMARY, TIMINGS
+from gemmtune.timings import read_timings
+
+_COLUMNS = ("calls", "verdict", "pick", "pick_us", "winner", "winner_us")
+
+
+class Result(NamedTuple):
+    calls: int
+    verdict: str
+    timed: dict[str, Timed]  # under `pick` and `winner`, where there is one
+
+
+class FinishedRun(NamedTuple):
+    folder: Path
+    summary: Summary
+    results: dict[Problem, Result]
+
+
+def results_folder(path: Path) -> Path | None:
+    """Given a run's directory or its results."""
+    return next((folder for folder in (path, path / RESULTS) if (folder / SELECTION.name).is_file()), None)
+
+
+def read_run(path: Path) -> FinishedRun:
+    folder = results_folder(path)
+    if folder is None:
+        raise GemmtuneError(f"{path}: not a run: it has no {SELECTION.name}")
+    for name in (SUMMARY.name, TIMINGS.name):
+        if not (folder / name).exists():
+            raise GemmtuneError(f"{folder}: {name} is missing; let the run finish first")
+    summary = read_summary(folder / SUMMARY.name)
+    results = {}
+    for problem, cells in read_problem_rows(folder / SELECTION.name):
+        try:
+            results[problem] = _parse_result(cells)
+        except GemmtuneError as error:
+            raise GemmtuneError(f"{folder / SELECTION.name}: {problem.label}: {error}") from None
+    for problem, rows in read_timings(folder / TIMINGS.name):
+        if problem in results:
+            timed = results[problem].timed
+            scatters = {name: _scatter(rows, name) for name in {each.solution for each in timed.values()}}
+            timed.update(
+                {role: each._replace(scatter=scatters[each.solution]) for role, each in timed.items()}
+            )
+    return FinishedRun(folder, summary, results)
+
+
+def _parse_result(cells: Mapping[str, str]) -> Result:
+    if missing := [name for name in _COLUMNS if name not in cells]:
+        raise GemmtuneError(f"no column {missing[0]}")
+    timed = {}
+    for role in ("pick", "winner"):
+        if cell := cells[f"{role}_us"]:
+            time_us = parse_named(f"{role}_us", cell, parse_real)
+            if time_us <= 0:
+                raise GemmtuneError(f"{role}_us is {cell}, and a time must be above 0")
+            # The apostrophe keeps a spreadsheet from reading a name as a formula.
+            timed[role] = Timed(cells[role].removeprefix("'"), time_us, math.nan)
+    return Result(parse_named("calls", cells["calls"], parse_whole), cells["verdict"], timed)
+
+
+def _scatter(rows: pd.DataFrame, solution: str) -> float:
+    """From the quartiles of the most careful stage with enough samples, so an outlier does not count."""
+    times_us = rows["time_us"].to_numpy()
+    own = np.asarray(rows["solution"].array == solution) & np.isfinite(times_us)
+    stages = np.asarray(rows["stage"].array[own])
+    for stage in (Stage.CONFIRM, Stage.PLAYOFF, Stage.SEARCH):
+        samples_us = times_us[own][stages == stage.value]
+        if len(samples_us) >= MIN_PAIRS:
+            low, high = np.quantile(np.log(samples_us), [0.25, 0.75], method="weibull")
+            return float(high - low) / 1.349
+    return math.nan

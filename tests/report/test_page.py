@@ -1,0 +1,195 @@
+import os
+from dataclasses import replace
+
+import pytest
+from report.browser import CHROMIUM, launch_chromium
+from report.runs import (
+    PROVENANCE,
+    failed,
+    findings_of,
+    many_outcomes,
+    problem,
+    report_on,
+    route,
+    sample,
+    table_score,
+    tie,
+    unconfirmed,
+    win,
+)
+
+from gemmtune.records import Solution
+from gemmtune.report.captions import CAPTIONS
+from gemmtune.report.page.render import render_page
+from gemmtune.report.plots.render import Plot
+
+MARKUP = "</script><!--<script><img src=x id=injected>\"'{{ 7*7 }}&amp;"
+LONG_NAME = "Cijk_" + "W" * 1000
+NO_PLOTS = dict.fromkeys(CAPTIONS, Plot(b"", "Left out."))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium; .ci/install-browser installs it")
+    with launch_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file, and fails the test on any script error or any request for another file."""
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+    def go_to(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield go_to
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    def page_for(outcomes, **options):
+        path = tmp_path / "report.html"
+        path.write_text(render_page(findings_of(outcomes, **options), NO_PLOTS), encoding="utf-8")
+        return visit(path)
+
+    return page_for
+
+
+def column(page, key):
+    keys = page.locator("#problem-headings th").evaluate_all("cells => cells.map(cell => cell.dataset.key)")
+    return page.locator(f"#problem-rows td:nth-child({keys.index(key) + 1})").all_text_contents()
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def test_the_page_answers_its_questions_in_order_with_every_plot(visit, tmp_path):
+    outcomes = [win(problem(n), 100 * n, 80 * n, calls=10, rank=3) for n in (1, 2, 3, 4)]
+    scores = {
+        "tables": [
+            table_score("GridBased", False, reason="not enough data", speedup_mean=None),
+            table_score(),
+        ],
+        "kernel_curves": [{"family": "bf16 TN", "kernels": [1, 2], "share_of_best": [0.8, 0.9]}],
+    }
+    results = report_on(
+        tmp_path, [*outcomes, tie(problem(5), 10_000), failed(problem(6))], scores=scores, routes=[route()]
+    )
+    page = visit(results / "report.html")
+    answers = {
+        "saved": "2 ms of the 20 ms",
+        "deploy": "export LD_PRELOAD=/x/tuned.so",
+        "losses": "m=4096 n=4 k=4096",
+        "roofline": "the best rates measured in this run",
+        "tables": "not enough data",
+        "failures": "illegal address",
+        "provenance": PROVENANCE.fingerprint,
+        "problems": "1 to 6 of 6",
+    }
+    assert page.locator("section").evaluate_all("all => all.map(each => each.id)") == list(answers)
+    for section, answer in answers.items():
+        assert answer in page.inner_text(f"#{section}")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 1000)") == [True] * len(
+        CAPTIONS
+    )
+    assert {path.stem for path in (results / "plots").iterdir()} == CAPTIONS.keys()
+    assert not overflows(page)
+
+
+def test_the_table_sorts_numbers_as_numbers_and_empty_cells_last(show):
+    page = show(
+        [
+            win(problem(9), 1000, 900),
+            win(problem(100), 90, 30, calls=5),
+            tie(problem(20), 200),
+            failed(problem(1)),
+        ]
+    )
+    assert column(page, "n") == ["100", "9", "20", "1"]
+    page.click("th[data-key=pick_us]")
+    assert column(page, "n") == ["9", "20", "100", "1"]
+    page.click("th[data-key=pick_us]")
+    assert column(page, "n") == ["100", "20", "9", "1"]
+    page.click("th[data-key=verdict]")
+    assert column(page, "verdict") == ["failed", "tie", "win", "win"]
+
+
+def test_the_table_filters_by_text_size_comparison_and_verdict(show):
+    page = show(
+        [win(problem(8), 100, 50), win(problem(80, dtype="fp16")), tie(problem(800)), failed(problem(1))]
+    )
+    expected = {
+        "FP16": ["80"],
+        "8": ["8"],
+        "n >= 80": ["80", "800"],
+        "speed-up>1.1 bf16": ["8"],
+        "winner<60": ["8"],
+        "rival_64": ["8", "80"],
+        "a_type=fp16": ["80"],
+        "(*constructor>1": [],
+    }
+    for query, sizes in expected.items():
+        page.fill("#filter", query)
+        assert sorted(column(page, "n")) == sizes, query
+    assert page.inner_text("#position") == "No problem matches"
+    page.fill("#filter", "")
+    page.select_option("#verdict", "tie")
+    assert column(page, "n") == ["800"]
+
+
+def test_names_stay_text_and_long_ones_do_not_widen_the_page(show):
+    text = MARKUP + LONG_NAME
+    page = show(
+        [win(problem(1), pick=Solution(text), winner=Solution(text + "2")), failed(problem(2), text)],
+        rows=lambda _: [sample(text, status="wrong", detail=text), sample(text, 1.0, detail=text)],
+        provenance=replace(PROVENANCE, device=text, settings={text: text}),
+        scores={"tables": [table_score(family=text, reason=text, file=text)], "notes": [text]},
+        routes=[route(text, [text], notes=[text])],
+        skipped={text: 1},
+    )
+    page.click("#problem-rows tr")
+    page.click("#failures summary")
+    assert page.locator("#injected").count() == 0
+    assert page.locator(".details dd").first.text_content() == text
+    assert page.inner_text("#deploy pre") == text
+    assert page.evaluate("[...document.querySelectorAll('table')].every(table => table.offsetWidth < 1400)")
+    for width in (1280, 400):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert not overflows(page)
+
+
+def test_ten_thousand_problems_are_paged_and_searched_as_a_whole(show, tmp_path):
+    outcomes = many_outcomes(10_000, name_length=1000)
+    page = show(outcomes, rows=None)
+    assert (tmp_path / "report.html").stat().st_size < 3e6
+    assert page.locator("*").count() < 2000
+    page.click("th[data-key=k]")
+    page.click("#next")
+    assert page.inner_text("#position") == "51 to 100 of 10,000"
+    assert column(page, "k")[0] == str(outcomes[-51].problem.k)
+    page.fill("#filter", "k=512")
+    assert column(page, "m") == [str(outcomes[0].problem.m)]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "headline", "verdict"),
+    [
+        (unconfirmed, "No gain is confirmed", "unconfirmed"),
+        (tie, "None on these sizes", "tie"),
+        (failed, "Unknown", "failed"),
+    ],
+)
+def test_no_saving_is_claimed_without_a_win(show, outcome, headline, verdict):
+    page = show([outcome(problem())])
+    assert page.inner_text(".lead").startswith(headline)
+    assert column(page, "verdict") == [verdict]
+    assert column(page, "saved_us") in ([""], ["0.00"])
