@@ -1,0 +1,80 @@
+"""A master: the root of a tree, and the shards that it loads on first use."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from gemmtune.library.device import ANY_ARCHITECTURE
+from gemmtune.library.nodes.base import Node, Shard
+from gemmtune.library.nodes.branches import Hardware, Placeholder
+from gemmtune.library.predicates.base import Predicate
+from gemmtune.library.predicates.hardware import devices_of
+from gemmtune.library.rankers import RankerFactory
+from gemmtune.library.solution import Solution
+
+ANY_DEVICE = (ANY_ARCHITECTURE, None)
+
+
+class Master(ABC):
+    holds_tensile_kernels = True  # whose predicates read the CU count
+
+    def __init__(self, path: Path | None, ranker: RankerFactory | None) -> None:
+        self.path = path
+        self.ranker = ranker
+        self.leaves: dict[object, Predicate] = {}
+        self.loaded: dict[str, Shard] = {}
+
+    @abstractmethod
+    def read_top(self) -> Shard:
+        """The master's own file."""
+
+    @abstractmethod
+    def read_shard(self, name: str, place: str) -> Shard:
+        """The shard that `place` names."""
+
+    @cached_property
+    def top(self) -> Shard:
+        return self.read_top()
+
+    @cached_property
+    def root(self) -> Node:
+        return self.top.checked().root
+
+    def open_shard(self, name: str, place: str) -> Shard:
+        if name not in self.loaded:
+            self.loaded[name] = self.read_shard(name, place)
+        return self.loaded[name]
+
+    def placeholders(self) -> Iterator[tuple[tuple[Predicate, ...], Placeholder]]:
+        return ((guards, node) for guards, node in self.top.root.walk() if isinstance(node, Placeholder))
+
+    def shards(self, arch: str | None = None) -> Iterator[Shard]:
+        """The master's own file, then each shard once, loading it only when it is reached."""
+        yield self.top
+        seen = set()
+        for guards, node in self.placeholders():
+            named = {name for guard in guards for name, _ in devices_of(guard)}
+            if node.name not in seen and (arch is None or not named or arch in named):
+                seen.add(node.name)
+                yield self.open_shard(node.name, node.place)
+
+    def find(self, wanted: int | str, arch: str | None) -> Solution | None:
+        """A solution by name or by index."""
+        solutions = (solution for shard in self.shards(arch) for solution in shard.solutions.values())
+        return next(
+            (each for each in solutions if wanted == (each.name if type(wanted) is str else each.id)), None
+        )
+
+    @cached_property
+    def devices(self) -> list[tuple[str, int | None]]:
+        """The architectures and CU counts that its Hardware rows name, or else that its solutions do."""
+        nodes = (node for _, node in self.top.root.walk() if isinstance(node, Hardware))
+        predicates = [predicate for node in nodes for predicate, _ in node.rows]
+        if not predicates:
+            predicates = [
+                each.hardware_predicate for shard in self.shards() for each in shard.solutions.values()
+            ]
+        return list(
+            dict.fromkeys(device for each in predicates for device in devices_of(each) or [ANY_DEVICE])
+        )

@@ -1,0 +1,69 @@
+"""The nearest-row search of a Matching table, for the distances that have no search of their own."""
+
+import math
+import random
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+Key = tuple[int, ...]
+Answer = TypeVar("Answer")
+
+
+class Distance(NamedTuple):
+    between: Callable[[Key, Key], float]
+    # The first entry's share. A scan stops at a row where that alone is no better than the best.
+    first_term: Callable[[Key, Key], float] = lambda query, key: -math.inf
+
+
+def _ratio(query: Key, key: Key) -> float:
+    return 1 + sum(
+        abs(math.log(q / r)) if q > 0 and r > 0 else math.inf for q, r in zip(query, key, strict=True)
+    )
+
+
+def _divergences(query: Key, key: Key) -> list[float]:
+    """Each entry's share of the Jensen-Shannon divergence."""
+    if min(*query, *key) <= 0:
+        return [math.inf]
+    shares = [(q / sum(query), r / sum(key)) for q, r in zip(query, key, strict=True)]
+    return [(p * math.log(2 * p / (p + r)) + r * math.log(2 * r / (p + r))) / 2 for p, r in shares]
+
+
+DISTANCES = {
+    "Euclidean": Distance(
+        lambda query, key: sum((q - r) ** 2 for q, r in zip(query, key, strict=True)),
+        lambda query, key: (query[0] - key[0]) ** 2,
+    ),
+    "Manhattan": Distance(
+        lambda query, key: sum(abs(q - r) for q, r in zip(query, key, strict=True)),
+        lambda query, key: abs(query[0] - key[0]),
+    ),
+    "Ratio": Distance(_ratio),
+    "JSD": Distance(lambda query, key: sum(_divergences(query, key)), lambda q, key: _divergences(q, key)[0]),
+    "Random": Distance(lambda query, key: random.random()),
+}
+
+
+def nearest(
+    distance: Distance,
+    keys: Sequence[Key],
+    speeds: Sequence[float],
+    query: Key,
+    usable: Callable[[int], Answer | None],
+    is_naive: bool,
+) -> Answer | None:
+    """Scan right from the query's place, then left. The naive search scans all rows and ignores speed."""
+    start = 0 if is_naive else bisect_left(keys, query)
+    best, best_distance, best_speed = None, math.inf, math.inf
+    for direction in range(start, len(keys)), range(start - 1, -1, -1):
+        for row in direction:
+            key = keys[row]
+            may_stop = best is not None and not is_naive and key != query
+            if may_stop and distance.first_term(query, key) >= best_distance:
+                break
+            apart = distance.between(query, key)
+            wins_tie = apart == best_distance and speeds[row] > best_speed and not is_naive
+            if (apart < best_distance or wins_tie) and (answer := usable(row)) is not None:
+                best, best_distance, best_speed = answer, apart, speeds[row]
+    return best

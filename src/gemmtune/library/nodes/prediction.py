@@ -1,0 +1,45 @@
+"""The Prediction node: a performance model ranks its solutions for each problem."""
+
+from collections.abc import Iterable
+
+from gemmtune.library.device import Device
+from gemmtune.library.nodes.base import NODES, Node, Shard
+from gemmtune.library.nodes.members import read_members
+from gemmtune.library.query import Choice, GroupQuery, Mode, Query
+from gemmtune.library.rankers import Ranker, choose_ranker
+from gemmtune.library.records import INTEGER, Record, having, list_of
+from gemmtune.library.solution import Solution
+
+
+@NODES.register
+class Prediction(Node):
+    fields = having(table=list_of(INTEGER))
+
+    def __init__(self, record: Record, place: str, shard: Shard) -> None:
+        super().__init__(record, place, shard)
+        self.members = read_members(self, "table", shard)
+        self._factory = shard.ranker
+        self._rankers: dict[Device, tuple[Ranker, str | None]] = {}
+
+    def top(self, query: Query, count: int) -> list[Choice]:
+        if isinstance(query, GroupQuery):
+            return []
+        device = query.traits.device
+        if device not in self._rankers:
+            self._rankers[device] = choose_ranker(self.members, device, self._factory)
+        rank, caveat = self._rankers[device]
+        if self not in query.memo:
+            query.memo[self] = list(rank(query.problem))
+        choices = []
+        for position in query.memo[self]:
+            solution = self.members[position]
+            # Upstream does not test the task predicate here.
+            predicates = solution.hardware_predicate, solution.problem_predicate
+            if all(query.admits(solution, predicate) for predicate in predicates):
+                choices.append(Choice(solution, self.tag, caveat))
+                if len(choices) == count:
+                    break
+        return choices
+
+    def all(self, query: Query, mode: Mode) -> Iterable[Solution]:
+        return () if mode is Mode.DEFAULT else self.members
