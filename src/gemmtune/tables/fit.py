@@ -1,0 +1,102 @@
+"""The fit step: fit each kind with some sizes kept out, and ask for the timings that scoring lacks."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gemmtune.records import Provenance, Request
+from gemmtune.run import TUNED_TIMINGS, Run, write_requests
+from gemmtune.tables.gate import MIN_SIZES_TO_FIT
+from gemmtune.tables.kernels import finalists, pool, split_sizes
+from gemmtune.tables.libraries import target_for
+from gemmtune.tables.measurements import Measurements, read_measurements
+from gemmtune.tables.spans import plan_probes
+from gemmtune.tables.target import GENERAL_KINDS, RANGE, Target
+from gemmtune.tables.trials import FamilyTrials, Trial, write_trials
+
+logger = logging.getLogger(__name__)
+
+FOLDS = 3
+_ENOUGH_TRIALS = 400  # once this many sizes have been kept out, the other folds would add little
+
+
+def fit_tables(run: Run) -> None:
+    target = target_for(run)
+    all_trials = {}
+    checks: list[Request] = []
+    scoring: list[Request] = []
+    probes: list[Request] = []
+    for family, timed in read_measurements(TUNED_TIMINGS, run.outcomes, target.family_of).items():
+        data = target.usable(family, timed.tuned)
+        all_trials[family] = trials = FamilyTrials()
+        if data.size_count >= MIN_SIZES_TO_FIT:
+            logger.info("Fitting tables for %s on %d sizes", family, data.size_count)
+            with threadpool_limits(1):  # the matrices are too small to gain from threads
+                trials.by_kind = cross_validate(target, family, data)
+        if run.provenance.replayed:
+            continue
+        if trials.by_kind:
+            checks += _checks(pool(data, run.config.max_kernels))
+            scoring += _missing_samples(data, trials.by_kind.values(), run.provenance)
+        if not target.why_not(RANGE, family):
+            max_kernels = run.config.max_kernels
+            requests, trials.range_probes = plan_probes(pool(data, max_kernels) if max_kernels else data)
+            probes += requests
+    write_trials(all_trials)
+    write_requests(_merged([*checks, *scoring, *probes]))
+
+
+def cross_validate(target: Target, family: str, data: Measurements) -> dict[str, list[Trial]]:
+    """Each kind's answers for sizes that were kept out of its fitting."""
+    trials: dict[str, list[Trial]] = {kind: [] for kind in GENERAL_KINDS if not target.why_not(kind, family)}
+    fold_of = split_sizes(data, FOLDS)
+    for fold in range(FOLDS):
+        seen = data.rows(np.flatnonzero(fold_of != fold))
+        unseen = [data.problems[row] for row in np.flatnonzero(fold_of == fold)]
+        for kind, answers in trials.items():
+            table = target.fit(kind, family, seen)
+            answers += [Trial(problem, tuple(table.top(problem)) if table else ()) for problem in unseen]
+        if np.count_nonzero(fold_of <= fold) >= _ENOUGH_TRIALS:
+            break
+    return trials
+
+
+def _checks(data: Measurements) -> Iterator[Request]:
+    """Each solution that a table may name is checked once, on the smallest problem that it is good at."""
+    flops = data.sizes.prod(axis=1, dtype=float)
+    is_finalist = finalists(data)
+    for column, name in enumerate(data.names):
+        if name not in data.checked:
+            row = np.lexsort((flops, ~is_finalist[:, column], np.isnan(data.gain[:, column])))[0]
+            yield Request(data.problems[row], (name,), (name,))
+
+
+def _missing_samples(
+    data: Measurements, kinds: Iterable[list[Trial]], provenance: Provenance
+) -> Iterator[Request]:
+    """A GPU's search has a rougher timer than a score needs. A CPU's has the same one."""
+    is_timed = np.isfinite(data.fresh_gain) if provenance.backend == "cpu" else data.is_careful
+    for trials in kinds:
+        for problem, choices in trials:
+            if choices and not (
+                choices[0] in data.column_of and is_timed[data.row_of[problem], data.column_of[choices[0]]]
+            ):
+                yield Request(problem, choices[:1])
+
+
+def _merged(requests: Iterable[Request]) -> list[Request]:
+    """One request a problem, since setting a problem up costs more than a few samples of it."""
+    by_problem = defaultdict(list)
+    for request in requests:
+        by_problem[request.problem].append(request)
+    return [
+        Request(
+            problem,
+            tuple(sorted({name for request in group for name in request.solutions})),
+            tuple(sorted({name for request in group for name in request.check})),
+        )
+        for problem, group in by_problem.items()
+    ]

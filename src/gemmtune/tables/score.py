@@ -1,0 +1,136 @@
+"""The score step: put each table through the gate, write it where it belongs, and read the logic back."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gemmtune.files import write_json, write_text
+from gemmtune.run import LOGIC, REJECTED, RESULTS, SCORES, TIMINGS, Run
+from gemmtune.tables.gate import Score, not_enough_data, score_trials
+from gemmtune.tables.kernels import kernel_curve
+from gemmtune.tables.libraries import target_for
+from gemmtune.tables.measurements import Measurements, read_measurements
+from gemmtune.tables.range_gate import fit_range, token_ranges
+from gemmtune.tables.ranges import Interval
+from gemmtune.tables.target import GENERAL_KINDS, PREDICTION, RANGE, Table, Target
+from gemmtune.tables.trials import FamilyTrials, Trial, read_trials
+from gemmtune.tables.verified import VERIFIED, TokenRange, write_ranges
+
+
+class Judged(NamedTuple):
+    kind: str
+    table: Table | None
+    score: Score
+    intervals: Sequence[Interval] = ()
+
+
+def score_tables(run: Run) -> None:
+    for folder in (LOGIC, REJECTED, VERIFIED):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+    target, trials = target_for(run), read_trials()
+    timed = read_measurements(TIMINGS, run.outcomes, target.family_of)
+    families = {family: _shippable(run, target.usable(family, data)) for family, data in timed.items()}
+    exact = target.write_exact(families, LOGIC)
+    entries, active = [], {}
+    ranges: list[TokenRange] = []
+    for family, data in families.items():
+        with threadpool_limits(1):
+            judged = list(
+                _judge(run, target, family, timed[family], data, trials.get(family, FamilyTrials()))
+            )
+        chosen = _answering(judged)
+        active[family] = [each.table for each in chosen if each.table]
+        for each in judged:
+            entries.append({"family": family, "baseline": _baseline(run)} | _write(each, each in chosen))
+            ranges += token_ranges(data, each.intervals) if each.score.passed and each.intervals else ()
+    target.read_back(LOGIC, active, families)
+    write_ranges(ranges)
+    curves = {family: kernel_curve(data.tuned, run.config.max_kernels) for family, data in timed.items()}
+    scores = {
+        "tables": entries,
+        "kernel_curves": [
+            {"family": family, "kernels": list(range(1, len(shares) + 1)), "share_of_best": shares}
+            for family, shares in curves.items()
+            if shares
+        ],
+        "exact_files": _in_results(exact.files),
+        "notes": exact.notes,
+    }
+    write_json(SCORES, scores)
+
+
+def _baseline(run: Run) -> str:
+    return "the best single kernel" if run.provenance.pick_source == "none" else "the library's pick"
+
+
+def _shippable(run: Run, data: Measurements) -> Measurements:
+    """A recording cannot be checked. On a device, no solution ships before its output has been."""
+    return data if run.provenance.replayed else data.only(data.checked.__contains__)
+
+
+def _judge(
+    run: Run, target: Target, family: str, timed: Measurements, data: Measurements, trials: FamilyTrials
+) -> Iterator[Judged]:
+    """A general table is scored as fitted without the scored sizes, and then fitted again on all."""
+    sizes = data.tuned.size_count
+    for kind in (*GENERAL_KINDS, RANGE):
+        if reason := target.why_not(kind, family):
+            yield Judged(kind, None, Score(False, reason, 0))
+        elif kind == RANGE:
+            table, intervals, answers = fit_range(run, target, family, data, trials.range_probes)
+            score = score_trials(timed, answers, _baseline(run), "untuned token counts of tuned shapes")
+            yield Judged(kind, table, score, intervals)
+        elif kind not in trials.by_kind:
+            yield Judged(
+                kind, target.unfitted(family, data) if kind == PREDICTION else None, not_enough_data(sizes)
+            )
+        else:
+            score = score_trials(timed, _timed_trials(run, timed, trials.by_kind[kind]), _baseline(run))
+            if not (table := target.fit(kind, family, data.tuned)) and score.passed:
+                score = replace(score, passed=False, reason="no solution for it has passed its check")
+            yield Judged(kind, table, score)
+
+
+def _timed_trials(run: Run, data: Measurements, trials: Sequence[Trial]) -> list[Trial]:
+    """Without those that the time budget cut off: a choice that was never timed must not count as the pick."""
+    if run.provenance.replayed:
+        return list(trials)
+    requested = {request.problem for request in run.requests}
+    served = {data.problems[row] for row in np.flatnonzero(data.was_requested)}
+    return [trial for trial in trials if trial.problem in served or trial.problem not in requested]
+
+
+def _answering(judged: Sequence[Judged]) -> list[Judged]:
+    """The general table that is surest to gain most, behind the Range table if that one is surer still."""
+    passed = sorted(
+        (each for each in judged if each.score.passed), key=lambda each: -(each.score.speedup_low or 0)
+    )
+    return passed[: 2 if passed and passed[0].kind == RANGE else 1]
+
+
+def _write(judged: Judged, is_active: bool) -> dict[str, Any]:
+    kind, table, score, _ = judged
+    files = []
+    if table and score.passed:
+        files = table.write(LOGIC, is_active)
+    elif table:
+        files = table.write(REJECTED, True)
+        write_text(files[0].with_suffix(".reason.txt"), f"{score.reason}\n")
+    names = _in_results(files)
+    return {
+        "kind": kind,
+        **asdict(score),
+        "active": is_active,
+        "file": next(iter(names), None),
+        "files": names,
+    }
+
+
+def _in_results(paths: Sequence[Path]) -> list[str]:
+    return [path.relative_to(RESULTS).as_posix() for path in paths]

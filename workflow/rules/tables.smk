@@ -1,0 +1,34 @@
+from gemmtune.tables.trials import TRIALS
+from gemmtune.tables.verified import VERIFIED
+
+
+rule fit_tables:
+    input:
+        paths.PROVENANCE,
+        paths.TUNED_TIMINGS,
+        paths.OUTCOMES,
+    output:
+        TRIALS,
+        paths.REQUESTS,
+    params:
+        settings=settings("max_kernels", "library"),
+    script:
+        "../../scripts/fit_tables.py"
+
+
+rule score_tables:
+    input:
+        paths.PROVENANCE,
+        paths.TIMINGS,
+        paths.OUTCOMES,
+        paths.REQUESTS,
+        TRIALS,
+    output:
+        paths.SCORES,
+        directory(paths.LOGIC),
+        directory(paths.REJECTED),
+        directory(VERIFIED),
+    params:
+        settings=settings("max_kernels", "library", "logic"),
+    script:
+        "../../scripts/score_tables.py"
