@@ -1,0 +1,6 @@
+from gemmtune.step import step
+
+from gemmtune.deploy.shipping import deploy
+
+with step(snakemake) as run:
+    deploy(run)

@@ -1,0 +1,76 @@
+"""The compiled hipBLASLt library that was timed, as the emulator sees it."""
+
+from functools import cache, cached_property
+from pathlib import Path
+
+from gemmtune import library as tensile
+from gemmtune.backends.hipblaslt.environment import SELECTION_METHOD_VARIABLE
+from gemmtune.backends.hipblaslt.names import library_name
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.problem import Problem
+from gemmtune.records import Provenance, Solution
+from gemmtune.run import Run
+
+
+def library_folder(run: Run) -> Path | None:
+    """None if the compiled tables are not on this machine, as with most recordings."""
+    recorded = run.provenance.details.get("library_folder")
+    candidates = [Path(recorded) if recorded else None, run.config.library]
+    if run.provenance.replayed:
+        candidates.reverse()
+    return next((path for path in candidates if path and path.exists()), None)
+
+
+def selector_for(library: tensile.Library, provenance: Provenance) -> tensile.Selector:
+    """Selection on the timed device, under the settings it was timed with."""
+    method = provenance.settings.get(SELECTION_METHOD_VARIABLE, "").strip()
+    options = tensile.Options(selection_method=int(method) if method in ("1", "2") else 0)
+    return library.selector(provenance.arch, provenance.cus or None, options=options)
+
+
+def as_posed(problem: Problem) -> Problem:
+    """A heuristic query knows nothing of the call's alpha, beta or pointers."""
+    return problem._replace(alpha=1.0, beta=1.0, c_equals_d=True)
+
+
+class Installation:
+    def __init__(self, folder: Path, provenance: Provenance) -> None:
+        self.provenance = provenance
+        self.library = tensile.load_library(folder)
+        if self.library.is_logic:
+            raise GemmtuneError(f"{folder}: holds logic files, where `library` needs a compiled library")
+        self.master = self.library.master_path(provenance.arch).absolute()
+        self.selector = selector_for(self.library, provenance)
+        self._find = cache(self.library.solution)
+
+    @classmethod
+    def of(cls, run: Run) -> "Installation":
+        if not (folder := library_folder(run)):
+            raise GemmtuneError(
+                "the compiled library that was timed is not here: set `library` to its folder"
+            )
+        return cls(folder, run.provenance)
+
+    def solution(self, timed: Solution) -> tensile.Solution:
+        name = library_name(timed.name)
+        index = int(name) if name.isdecimal() else timed.solution_index
+        found = self._find(name if index is None else index, self.provenance.arch)
+        if not name.isdecimal() and name not in (found.name, found.record.get("kernelName")):
+            raise GemmtuneError(
+                f"{self.master}: not the library that was timed: solution {index} has another name there"
+            )
+        return found
+
+    def accepts(self, timed: Solution, problem: Problem) -> bool:
+        return self.selector.passes(self.solution(timed), as_posed(problem))
+
+    def picked_index(self, problem: Problem) -> int | None:
+        return picked_index(self.selector, problem)
+
+    @cached_property
+    def master_file(self) -> tensile.CompiledFile:
+        return tensile.read_compiled(self.master)
+
+
+def picked_index(selector: tensile.Selector, problem: Problem) -> int | None:
+    return pick.index if (pick := selector.pick(problem)) else None

@@ -1,0 +1,58 @@
+"""deploy/README.md: the lines that turn each route on, and what they are valid for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gemmtune.records import Provenance
+
+TITLES = {
+    "overlay": "Overlay library: any application, no rebuild",
+    "overlay-tables": "Overlay library with refitted tables: untuned sizes too",
+    "override": "Override file: any application, no rebuild",
+    "preload": "Preload library: any application, no rebuild",
+    "tunableop": "PyTorch TunableOp",
+    "aiter": "aiter",
+    "logic": "Logic files",
+}
+
+
+def readme(
+    provenance: Provenance, routes: Sequence[Mapping[str, Any]], notes: Sequence[str], wins: int
+) -> str:
+    """`routes` are as stored in the run's record of what shipped."""
+    build = f"{provenance.backend} {provenance.library_version} (build {provenance.library_build})"
+    device = f"{provenance.device} ({provenance.arch}, {provenance.cus} CUs)"
+    parts = [
+        "# Using the winners",
+        _text(f"Valid only for {build} on {device}. After an upgrade, tune again."),
+    ]
+    parts += map(_text, notes)
+    for route in (route for route in routes if route["shipped"]):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(route["lines"])))])
+        parts += [
+            f"## {TITLES[route['name']]}",
+            "\n".join([f"{fence}sh", *route["lines"], fence]),
+            _bullets(
+                [
+                    f"Carries {route['problems']} of {wins} winners.",
+                    f"Checked: {route['verified']}.",
+                    *route["notes"],
+                ]
+            ),
+        ]
+    if missing := [route for route in routes if not route["shipped"]]:
+        parts += [
+            "## Not shipped",
+            _bullets([f"{each['name']}: {' '.join(each['notes'])}" for each in missing]),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _bullets(items: Sequence[str]) -> str:
+    return "\n".join(f"- {_text(item)}" for item in items)
+
+
+def _text(text: str) -> str:
+    """Names and paths in a note must not become markup, or a line that looks like a command."""
+    return re.sub(r"([<\[])", r"\\\1", " ".join(text.split()))

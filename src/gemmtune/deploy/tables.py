@@ -1,0 +1,60 @@
+"""The regenerated tables of a library that has no upstream build: cuBLASLt, the CPU, or a recording's."""
+
+import json
+import shlex
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gemmtune.deploy.route import Route
+from gemmtune.deploy.rows import winner_of
+from gemmtune.library import load_library
+from gemmtune.run import LOGIC, RESULTS, SCORES, SELECTION, Run
+
+
+def passed_tables() -> list[dict[str, Any]]:
+    """The tables that beat the library on unseen sizes."""
+    return [table for table in json.loads(SCORES.read_bytes())["tables"] if table["passed"]]
+
+
+def describe_passed(tables: Iterable[dict[str, Any]]) -> list[str]:
+    return [
+        f"The {table['kind']} table for {table['family']} passed on unseen sizes, and changes untuned ones."
+        for table in tables
+    ]
+
+
+def copy_logic(files: Iterable[str], destination: Path) -> None:
+    """`files` are relative to results/."""
+    for name in files:
+        target = destination / (RESULTS / name).relative_to(LOGIC)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(RESULTS / name, target)
+
+
+def write_tables(run: Run, destination: Path) -> Route:
+    passed = passed_tables()
+    exact_files = json.loads(SCORES.read_bytes()).get("exact_files", [])
+    copy_logic([*exact_files, *(name for table in passed for name in table["files"])], destination)
+    if not destination.exists():
+        return Route("logic")
+    selector = load_library(destination).selector(None, run.provenance.cus or None)
+    served, left_out = [], {}
+    for outcome in run.outcomes:
+        if not outcome.ships:
+            continue
+        if (pick := selector.pick(outcome.problem)) and pick.name == winner_of(outcome).name:
+            served.append(outcome)
+        else:
+            left_out[outcome.problem] = "it shares a row with another problem, or is outside `max_kernels`"
+    notes = [
+        "No installed library reads these tables. A program of your own can, with this command or with "
+        "gemmtune.library.load_library.",
+        *describe_passed(passed),
+    ]
+    if not (served or passed):
+        return Route("logic", left_out=left_out)
+    line = shlex.join(["gemmtune", "select", str(destination), str(SELECTION.absolute())])
+    verified = "read back: selection from these files returns each of those winners"
+    return Route("logic", served, verified, [line], notes, left_out)
