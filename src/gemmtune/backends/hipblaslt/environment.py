@@ -1,6 +1,7 @@
 """The environment variables that hipBLASLt reads: which to remove for timing, and which to record."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 TABLES_VARIABLE = "HIPBLASLT_TENSILE_LIBPATH"
 OVERRIDE_VARIABLE = "HIPBLASLT_TUNING_OVERRIDE_FILE"
@@ -33,9 +34,20 @@ _RECORDED_PREFIXES = (
 
 
 def worker_environment(environ: Mapping[str, str], library_folder: str | None) -> dict[str, str]:
-    """Without what would distort the pick or the times. A chosen library wins over the variable."""
-    removed = (*_REMOVED_PREFIXES, TABLES_VARIABLE) if library_folder else _REMOVED_PREFIXES
-    return {key: value for key, value in environ.items() if not key.startswith(removed)}
+    """Without what would distort the pick or the times, an earlier run's overlay included."""
+    cleaned = {key: value for key, value in environ.items() if not key.startswith(_REMOVED_PREFIXES)}
+    tables = cleaned.pop(TABLES_VARIABLE, "")
+    if tables and not library_folder:
+        cleaned[TABLES_VARIABLE] = str(overlay_base(Path(tables)) or tables)
+    return cleaned
+
+
+def overlay_base(folder: Path) -> Path | None:
+    """The tables that an overlay of gemmtune's links to; None for any other folder."""
+    for code_object in folder.glob("TensileLibrary_Tuned*.co"):
+        if code_object.is_symlink():
+            return (folder / code_object.readlink()).parent
+    return None
 
 
 def recorded_settings(environ: Mapping[str, str]) -> dict[str, str]:

@@ -2,13 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
-from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE, recorded_settings
+from gemmtune.backends.hipblaslt.environment import (
+    TABLES_VARIABLE,
+    overlay_base,
+    recorded_settings,
+    worker_environment,
+)
 from gemmtune.errors import GemmtuneError
 
 _SYSTEM_FOLDERS = ("/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")
@@ -39,20 +45,20 @@ class Installation:
         return None
 
 
-def find_installation(library_folder: str | None) -> Installation:
+def find_installation(library_folder: str | None, environ: Mapping[str, str] = os.environ) -> Installation:
     """`library_folder` is a folder of tables, a master file, or the root of ROCm or of PyTorch."""
     folders: Iterable[Path] = _default_folders()
-    tables = Path(os.environ[TABLES_VARIABLE]).absolute() if os.environ.get(TABLES_VARIABLE) else None
+    tables = Path(environ[TABLES_VARIABLE]).absolute() if environ.get(TABLES_VARIABLE) else None
     if library_folder:
         chosen = Path(library_folder).absolute()
         if not chosen.exists():
             raise GemmtuneError(f"{chosen}: the library does not exist")
-        tables = chosen.parent if chosen.is_file() else chosen
-        if _shared_object("hipblaslt", [tables, tables / "lib"]):
-            folders, tables = [tables, tables / "lib"], None
-        else:  # an installation's tables belong with its own shared library
-            owners = [parent.parent for parent in tables.parents[:3] if parent.name == "hipblaslt"]
-            folders = [*owners, *folders]
+        chosen = chosen.parent if chosen.is_file() else chosen
+        if _shared_object("hipblaslt", [chosen, chosen / "lib"]):
+            folders = [chosen, chosen / "lib"]
+        else:  # tables belong with the shared library that they were installed beside
+            parents = (overlay_base(chosen) or chosen).parents[:3]
+            folders, tables = chain((p.parent for p in parents if p.name == "hipblaslt"), folders), chosen
     library = _shared_object("hipblaslt", folders)
     if library is None:
         raise GemmtuneError(
@@ -88,7 +94,7 @@ def tables_digest(folder: Path, arch: str) -> str:
 def installation_stamp(library_folder: str | None) -> str:
     """Changes with the library, its tables or the recorded settings."""
     try:
-        installation = find_installation(library_folder)
+        installation = find_installation(library_folder, worker_environment(os.environ, library_folder))
     except GemmtuneError:
         return "absent"  # a cluster's login node need not have ROCm
     files = [installation.library, installation.runtime]
