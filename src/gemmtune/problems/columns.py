@@ -1,7 +1,8 @@
 """Problems to and from the columns of a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from gemmtune.problems.values import FIELD_PARSERS, parse_named
 PROBLEM_COLUMNS = Problem._fields
 SIZE_COLUMNS = ("m", "n", "k")
 
+_MEMO_CELLS = 1 << 14
 _ALIASES = {
     "batch": "b batchcount batchsize",
     "dtype": "datatype precision qdtypew",
@@ -73,30 +75,44 @@ class RowParser:
         if layout == "linear":
             places = {_EXCHANGED.get(field, field): index for field, index in places.items()}
             self._defaults |= from_row_major({})
-        columns = [
-            (
-                index,
-                field,
-                lru_cache(1 << 14)(partial(parse_named, header[index], parse=FIELD_PARSERS[field])),
-            )
-            for field, index in places.items()
-        ]
+        parsers = {field: _Memo(header[index], FIELD_PARSERS[field]) for field, index in places.items()}
         self._size_headings = {field: header[places[field]] for field in SIZE_COLUMNS}
-        self._shape_columns = [column for column in columns if column[1] in SHAPE_FIELDS]
-        self._kind_columns = [column for column in columns if column[1] not in SHAPE_FIELDS]
-        self._kind = lru_cache(1 << 14)(self._parse_kind)
+        self._shape_columns = [
+            (field, places[field], parsers[field]) for field in places if field in SHAPE_FIELDS
+        ]
+        self._kind_columns = [
+            (field, places[field], parsers[field]) for field in places if field not in SHAPE_FIELDS
+        ]
+        kind_indices = [index for _, index, _ in self._kind_columns]
+        self._kind_key = itemgetter(*kind_indices) if kind_indices else lambda cells: None
+        self._kinds: dict[object, Kind] = {}
 
     def __call__(self, cells: Sequence[str]) -> Problem:
-        kind = self._kind(*[cells[index] for index, _, _ in self._kind_columns])
-        shape = {field: parse(cell) for index, field, parse in self._shape_columns if (cell := cells[index])}
-        for field, heading in self._size_headings.items():
-            if field not in shape:
-                raise GemmtuneError(f"{heading} has no value")
-        return build(kind, **shape)
+        key = self._kind_key(cells)
+        if (kind := self._kinds.get(key)) is None:
+            given = {
+                field: parsed[cells[index]] for field, index, parsed in self._kind_columns if cells[index]
+            }
+            kind = self._kinds[key] = kind_of(self._defaults | given)
+        shape = {field: parsed[cells[index]] for field, index, parsed in self._shape_columns if cells[index]}
+        try:
+            return build(kind, shape)
+        except KeyError as size:
+            raise GemmtuneError(f"{self._size_headings[size.args[0]]} has no value") from None
 
-    def _parse_kind(self, *cells: str) -> Kind:
-        pairs = zip(self._kind_columns, cells, strict=True)
-        return kind_of(**self._defaults | {field: parse(cell) for (_, field, parse), cell in pairs if cell})
+
+class _Memo(dict[str, Any]):
+    """One column's values by their text."""
+
+    def __init__(self, heading: str, parse: Callable[[str], Any]) -> None:
+        self._heading = heading
+        self._parse = parse
+
+    def __missing__(self, text: str) -> Any:
+        value = parse_named(self._heading, text, self._parse)
+        if len(self) < _MEMO_CELLS:
+            self[text] = value
+        return value
 
 
 def read_problem_rows(path: Path, default_dtype: str = "bf16") -> Iterator[tuple[Problem, dict[str, str]]]:

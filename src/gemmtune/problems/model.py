@@ -41,9 +41,7 @@ def read_model(path: Path, entry: Mapping[str, Any], default_dtype: str) -> Read
         linears = list(decoder.linears())
         products = len(token_counts) * len(linears) * (3 if options.get("backward") else 1)
         if products > MAX_PROBLEMS:
-            raise GemmtuneError(
-                f"the token counts give {products:,} problems and the limit is {MAX_PROBLEMS:,}"
-            )
+            raise GemmtuneError(f"tokens gives {products:,} problems and the limit is {MAX_PROBLEMS:,}")
         own_dtype = parse_named(
             "dtype", config.get("dtype") or config.get("torch_dtype") or default_dtype, parse_type
         )
@@ -58,8 +56,8 @@ def read_model(path: Path, entry: Mapping[str, Any], default_dtype: str) -> Read
     if "quantization_config" in config and "dtype" not in options:
         logger.warning("%s: warning: a quantized model, read as %s; set dtype to change that", path, dtype)
     projections = "fused" if decoder.fused else "separate"
-    how = f"{decoder.type} model; {dtype}; tensor_parallel {decoder.ranks}; {projections} projections; n = tokens"
-    return Reading(how, workload)
+    how = f"{decoder.type} model; {dtype}; tensor_parallel {decoder.ranks}; {projections} projections"
+    return Reading(f"{how}; layout linear, so n = tokens", workload)
 
 
 def _text_config(data: bytes) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class Layout(NamedTuple):
 _LAYOUT_KEYS = {operand: (f"{operand}_type", f"ld{operand}", f"stride_{operand}") for operand in "abcd"}
 _ACCUMULATORS = {"int8": "int32", "fp64": "fp64"}
 
-# The fields that `build` takes by name. The others repeat from row to row, and make up a `Kind`.
+# The fields that `build` reads. The others repeat from row to row, and make up a `Kind`.
 SHAPE_FIELDS = frozenset(
     ["m", "n", "batch", "k", "c_equals_d", *(key for keys in _LAYOUT_KEYS.values() for key in keys[1:])]
 )
@@ -139,25 +139,23 @@ def _parse_text(name: str, text: str) -> Any:
 
 def complete(parsed: Mapping[str, Any]) -> Problem:
     """Build a Problem from parsed fields, among them `m`, `n`, `k` and `dtype`."""
-    kind = kind_of(**{name: value for name, value in parsed.items() if name not in SHAPE_FIELDS})
-    return build(kind, **{name: value for name, value in parsed.items() if name in SHAPE_FIELDS})
+    return build(kind_of(parsed), parsed)
 
 
-@lru_cache(maxsize=4096)
-def kind_of(dtype: str, **parsed: Any) -> Kind:
-    get = parsed.get
+def kind_of(parsed: Mapping[str, Any]) -> Kind:
+    get, dtype = parsed.get, parsed["dtype"]
     a_type, b_type = get("a_type", dtype), get("b_type", dtype)
-    d_type = get("d_type", get("c_type", dtype))
+    d_type = get("d_type") or get("c_type", dtype)
     types = [
         *(a_type, b_type, get("c_type", d_type), d_type),
-        get("compute_input_type", min(a_type, b_type, key=ELEMENT_BYTES.__getitem__)),
+        get("compute_input_type", b_type if ELEMENT_BYTES[b_type] < ELEMENT_BYTES[a_type] else a_type),
         get("compute_type", _ACCUMULATORS.get(a_type, "fp32")),
         get("bias_type", d_type),
     ]
-    # tf32 is not a way to store numbers, but a way to multiply fp32.
-    math_op = "tf32" if "tf32" in types else get("f32_xdl_math_op", "fp32")
-    *types, bias_type = ("fp32" if name == "tf32" else name for name in types)
-    epilogue = (get("bias", False), bias_type, get("activation", "none"), get("aux", False))
+    math_op = get("f32_xdl_math_op", "fp32")
+    if "tf32" in types:  # not a way to store numbers, but a way to multiply fp32
+        types, math_op = ["fp32" if name == "tf32" else name for name in types], "tf32"
+    epilogue = (get("bias", False), types.pop(), get("activation", "none"), get("aux", False))
     scales = (get("scale_ab", "none"), get("scale_cd", False), get("scale_alpha_vec", False))
     return Kind(
         (get("trans_a", "N"), get("trans_b", "N"), *types, math_op),
@@ -166,24 +164,24 @@ def kind_of(dtype: str, **parsed: Any) -> Kind:
     )
 
 
-def build(kind: Kind, m: int, n: int, k: int, batch: int = 1, **given: int) -> Problem:
+def build(kind: Kind, shape: Mapping[str, Any]) -> Problem:
     """Give a kind its shape. Operands are packed by default, and D follows C's leading dimension."""
-    get = given.get
-    trans_a, trans_b, _, _, c_type, d_type, *_ = kind.operands
+    get = shape.get
+    m, n, k, batch = shape["m"], shape["n"], shape["k"], get("batch", 1)
+    operands, scalars, options = kind
+    trans_a, trans_b, _, _, c_type, d_type, _, _, _ = operands
     rows_a, columns_a = (m, k) if trans_a == "N" else (k, m)
     rows_b, columns_b = (k, n) if trans_b == "N" else (n, k)
     lda, ldb, ldc = get("lda", rows_a), get("ldb", rows_b), get("ldc", m)
     ldd = get("ldd", ldc)
-    for operand, ld, rows in ("a", lda, rows_a), ("b", ldb, rows_b), ("c", ldc, m), ("d", ldd, m):
+    for name, ld, rows in ("lda", lda, rows_a), ("ldb", ldb, rows_b), ("ldc", ldc, m), ("ldd", ldd, m):
         if ld < rows:
-            raise GemmtuneError(
-                f"ld{operand} is {ld}, less than the {rows} rows of {operand.upper()} as stored"
-            )
+            raise GemmtuneError(f"{name} is {ld}, less than the {rows} rows of {name[2].upper()} as stored")
     stride_a, stride_b = get("stride_a", lda * columns_a), get("stride_b", ldb * columns_b)
     stride_c, stride_d = get("stride_c", ldc * n), get("stride_d", ldd * n)
     in_place = get("c_equals_d", c_type == d_type and ldc == ldd and (stride_c == stride_d or batch == 1))
     distances = (lda, ldb, ldc, ldd, stride_a, stride_b, stride_c, stride_d)
-    return Problem._make((m, n, batch, k, *kind.operands, *distances, *kind.scalars, in_place, *kind.options))
+    return Problem._make((m, n, batch, k, *operands, *distances, *scalars, in_place, *options))
 
 
 def stored_shapes(m: int, n: int, k: int, trans_a: str, trans_b: str) -> dict[str, tuple[int, int]]:

@@ -47,6 +47,8 @@ def parse_integer(value: object) -> int:
 
 
 def parse_whole(value: object) -> int:
+    if type(value) is str and value.isdecimal() and len(value) < 19:
+        return int(value)
     number = value if type(value) is int else parse_integer(value)
     if not 0 <= number <= MAX_WHOLE:
         raise GemmtuneError(f"{brief(value)} is {'negative' if number < 0 else 'too large for 64 bits'}")

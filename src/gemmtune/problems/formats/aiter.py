@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from gemmtune.problems.dtypes import UntunableError
 
+ALWAYS_FILLED = ("bias", "dtype", "scaleab", "q_dtype_w")
+
 _RESULTS = (
     "cu_num|bpreshuffle|libtype|solidx|soltimes|kernelId|splitK|us|kernelName|err_ratio|errRatio|tflops|bw"
 )

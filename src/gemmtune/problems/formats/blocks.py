@@ -32,5 +32,15 @@ def read_blocks(path: Path) -> Iterator[bytes]:
     yield bytes(pending)
 
 
+def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines, with their line ends."""
+    return enumerate((line for block in read_blocks(path) for line in block.splitlines(keepends=True)), 1)
+
+
+def is_unfinished_line(path: Path, number: int) -> bool:
+    """Whether this is the last line and has no line end, as when its writer was killed."""
+    return any(each == number and not line.endswith((b"\n", b"\r")) for each, line in read_lines(path))
+
+
 def warn_cut_short(path: Path, line: int) -> None:
     logger.warning("%s: line %d: warning: the last line is cut short and was left out", path, line)

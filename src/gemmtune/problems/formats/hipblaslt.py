@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError
 from gemmtune.problems.formats.compute import compute_fields, scale_mode
-from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of, problem_of_call
-from gemmtune.problems.formats.records import Record, command_pattern, parse_command, profile_formats
+from gemmtune.problems.formats.reading import Calls, outcome_of, problem_of_call
+from gemmtune.problems.formats.records import Record, command_format, parse_command, profile_formats
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_flag, parse_named
 
@@ -77,17 +77,18 @@ def _scale(record: Record, name: str) -> str:
 
 def _is_logged(record: Record) -> bool:
     """Whether the library wrote the command, which it does with every field, rather than a person."""
-    return "scale_type" in record or ("api_method" in record and "stride_d" in record and "ldd" in record)
+    return "precision" not in record and ("api_method" in record or "scale_type" in record)
 
 
 def _parse_bench(text: str) -> Calls | None:
     record = parse_command(text)
-    if record.keys().isdisjoint(_FIELDS):
+    if record.keys().isdisjoint(("m", "n", "k", "lda")):
         return None  # such as `hipblaslt-bench --version`
     if not _is_logged(record):
         return outcome_of(_typed_problem, record), 1
-    if "a_type" not in record and "precision" not in record:
-        raise GemmtuneError("the command stops before its types")
+    for operand in "abcd":
+        if f"{operand}_type" not in record and "grouped_gemm" not in record:
+            raise GemmtuneError(f"--{operand}_type is missing")
     return outcome_of(_problem, record), 1
 
 
@@ -111,13 +112,6 @@ def _is_whole(text: str, previous_text: str) -> bool:
 
 
 FORMATS = (
-    LineFormat(
-        "hipBLASLt bench log",
-        "hipBLASLt",
-        b"hipblaslt-bench",
-        command_pattern(b"hipblaslt-bench"),
-        _parse_bench,
-        _is_whole,
-    ),
+    command_format("hipBLASLt bench log", "hipBLASLt", b"hipblaslt-bench", _parse_bench, _is_whole),
     *profile_formats("hipBLASLt", "function: matmul", _problem),
 )

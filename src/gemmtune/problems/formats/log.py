@@ -5,6 +5,7 @@ a block, and Python sees each distinct record once.
 """
 
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from hashlib import blake2b
 from itertools import islice
@@ -13,12 +14,14 @@ from pathlib import Path
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.formats import hipblaslt, lt_trace, rocblas, tunableop
 from gemmtune.problems.formats.blocks import read_blocks, warn_cut_short
-from gemmtune.problems.formats.reading import BLAS_LAYOUT, Calls, LineFormat, Reading
-from gemmtune.problems.workload import MAX_PROBLEMS, Workload
+from gemmtune.problems.formats.reading import BLAS_LAYOUT, Calls, LineFormat, Reading, at
+from gemmtune.problems.workload import Workload
 
 LINE_FORMATS = (*hipblaslt.FORMATS, *rocblas.FORMATS, *lt_trace.FORMATS, *tunableop.FORMATS)
 
 _COMMENT = re.compile(rb"\n[ \t]*#.*")
+_MAX_HELD_BYTES = 48 << 20
+_BYTES_PER_ENTRY = 150
 
 
 def read_log(path: Path) -> Reading | None:
@@ -26,23 +29,30 @@ def read_log(path: Path) -> Reading | None:
     tallies = [_Tally(path, line_format) for line_format in LINE_FORMATS]
     lines_before = 0
     for block in read_blocks(path):
-        # With a line end in front, a match's line number is the count of line ends before it.
-        text = b"\n" + block.removeprefix(b"\xef\xbb\xbf")
-        text = text.replace(b"\r\n", b"\n") if b"\r" in text else text
-        text = _COMMENT.sub(b"\n", text) if b"#" in text else text
+        text = _plain(block)
         for tally in tallies:
             if tally.format.marker in text:
                 tally.scan(text, lines_before)
         lines_before += block.count(b"\n")
+    for tally in tallies:
+        tally.settle()
     found = [tally for tally in tallies if tally.workload.calls or tally.workload.skipped]
     return _combine(found) if found else None
 
 
 def first_record(text: bytes) -> int | None:
     """The line number of the first record in `text`, well formed or not."""
-    text = _COMMENT.sub(b"\n", b"\n" + text)
+    text = _plain(text)
     matches = (each.pattern.search(text) for each in LINE_FORMATS if each.marker in text)
     return min((text.count(b"\n", 0, match.start() + 1) for match in matches if match), default=None)
+
+
+def _plain(block: bytes) -> bytes:
+    """Drop comments, and put a line end in front, so that a line's number is the count of those before it."""
+    text = b"\n" + block.removeprefix(BOM_UTF8)
+    if b"\r" in text:
+        text = text.replace(b"\r\n" if b"\n" in block else b"\r", b"\n")
+    return _COMMENT.sub(b"\n", text) if b"#" in text else text
 
 
 class _Tally:
@@ -53,7 +63,10 @@ class _Tally:
         self.format = line_format
         self.workload = Workload()
         self.previous = b""
-        self.parsed: dict[bytes, Calls | None] = {}  # by digest, a thirtieth of a record's size
+        self.repeats: Counter[bytes] = Counter()  # the records since the last `settle`
+        self.calls: list[Calls | None] = []  # what each of them means, in the same order
+        self.held_bytes = 0
+        self.parsed: dict[bytes, Calls | None] = {}  # by digest, which is small enough to outlast a `settle`
 
     def scan(self, text: bytes, lines_before: int) -> None:
         records: list[bytes] = self.format.pattern.findall(text)
@@ -67,20 +80,32 @@ class _Tally:
         self.previous = records[-1]
         if self.format.noise:
             records = self.format.noise.sub(b"=*", b"\n".join(records)).split(b"\n")
-        for record, repeats in Counter(records).items():
+        self.repeats.update(records)
+        new = list(islice(reversed(self.repeats), len(self.repeats) - len(self.calls)))
+        for record in reversed(new):
             try:
-                if calls := self._parse(record):
-                    self.workload.add(calls[0], calls[1] * repeats)
+                self.calls.append(self._parse(record))
             except GemmtuneError as error:
                 match = next(islice(self.format.pattern.finditer(text), records.index(record), None))
                 line = lines_before + text.count(b"\n", 0, match.start() + 1)
                 raise GemmtuneError(f"{self.path}: line {line}: {self.format.name}: {error}") from None
+            self.held_bytes += len(record) + _BYTES_PER_ENTRY
+        if self.held_bytes > _MAX_HELD_BYTES:
+            self.settle()
+
+    def settle(self) -> None:
+        """Move the counts into the workload, and let go of the records."""
+        with at(self.path):
+            for calls, repeats in zip(self.calls, self.repeats.values(), strict=True):
+                if calls:
+                    self.workload.add(calls[0], calls[1] * repeats)
+        self.repeats, self.calls, self.held_bytes = Counter(), [], 0
+        if len(self.parsed) > 2 * len(self.workload.calls):
+            self.parsed.clear()  # mostly records that differ in something else, and will not come again
 
     def _parse(self, record: bytes) -> Calls | None:
         digest = blake2b(record, digest_size=16).digest()
         if digest not in self.parsed:
-            if len(self.parsed) > max(len(self.workload.calls) * 2, MAX_PROBLEMS // 10):
-                self.parsed.clear()  # records that never repeat must not fill the memory
             self.parsed[digest] = self.format.parse(_decode(record))
         return self.parsed[digest]
 

@@ -10,6 +10,7 @@ from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of, pro
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named, parse_transpose, parse_whole
 
+_MAX_CHARS = 20_000
 _ADDRESS = re.compile(rb"=0[xX][1-9a-fA-F][0-9a-fA-F]*")  # a null pointer stays, since it says "none"
 _DESCRIPTOR = re.compile(r" (\w+)=\[([^\]]*)\]")
 _PAIR = re.compile(r"\b(\w+)=(\S+)")
@@ -150,6 +151,10 @@ def _cublas_bias_type(a: _Matrix, c: _Matrix, d: _Matrix) -> str:
 
 
 def _parse(text: str) -> Calls:
+    if len(text) > _MAX_CHARS:
+        raise GemmtuneError(f"the line is longer than the limit of {_MAX_CHARS:,} characters")
+    if text.count("[Trace]") > 1:
+        raise GemmtuneError("two calls on one line; did several processes write to one file?")
     return outcome_of(_problem, text.lower()), 1
 
 

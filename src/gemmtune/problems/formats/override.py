@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems.formats.blocks import read_blocks, warn_cut_short
+from gemmtune.problems.formats.blocks import read_lines, warn_cut_short
 from gemmtune.problems.formats.hipblaslt import problem_from_record
 from gemmtune.problems.formats.reading import BLAS_LAYOUT, Options, Outcome, Reading, outcome_of
 from gemmtune.problems.workload import Workload
@@ -28,8 +28,7 @@ _COLUMNS_WITHOUT_HEADER = 37  # ROCm 6.4 writes rows alone, which start with the
 def read_override(path: Path, options: Options) -> Reading:
     workload = Workload()
     header, width, is_output = _LEADING.split(","), _COLUMNS_WITHOUT_HEADER, False
-    lines = (line for block in read_blocks(path) for line in block.splitlines(keepends=True))
-    for number, raw in enumerate(lines, 1):
+    for number, raw in read_lines(path):
         line = raw.decode("utf-8-sig", errors="replace")
         if heading := _HEADER.match(line):
             header, is_output = heading[2].strip().split(","), bool(heading[1])

@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,7 +57,7 @@ def _head(path: Path) -> bytes:
     with open_bytes(path) as stream, suppress(EOFError):  # the reader decides what a cut means
         while len(head) < _HEAD_BYTES and (data := stream.read1(_HEAD_BYTES)):
             head += data
-    return head[:_HEAD_BYTES].removeprefix(b"\xef\xbb\xbf")
+    return head[:_HEAD_BYTES].removeprefix(BOM_UTF8)
 
 
 def _read_pipe(path: Path, options: Options) -> Reading:

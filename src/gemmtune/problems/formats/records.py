@@ -18,7 +18,7 @@ _LONG_NAMES = {
     "f": "function",
     "batch": "batch_count",
 }
-_SHELL = re.compile(r"[|;&<]|\d?>|\s#|\x1b")
+_SHELL = re.compile(r"[|;&<>#\r\x1b]")
 # A value may be negative, so only a dash before a letter starts an option.
 _OPTION = re.compile(r" --?([a-z]\w*)(?:(?:=| +)(?!--|-[a-z])(\S+))?")
 _PAIR = re.compile(r"""\b(\w+): *["']?([^,"'}\n]*)""")
@@ -26,9 +26,16 @@ _FLOW_ENTRY = re.compile(rb"\{(?<!BLAS_PARAMS: - \{)[^{}\n]*(?:\n +\w[^{}\n]*)*\
 _BLOCK_ENTRY = re.compile(rb"\n- \w+: .*(?:\n +\w+: .*)+")
 
 
-def command_pattern(program: bytes) -> re.Pattern[bytes]:
-    """A call of `program` with options, continued over lines by backslashes."""
-    return re.compile(program + rb"(?:\.exe)?[ \t]+[-\\].*(?:(?<=\\)\n.*)*")
+def command_format(
+    name: str,
+    library: str,
+    program: bytes,
+    parse: Callable[[str], Calls | None],
+    is_whole: Callable[[str, str], bool],
+) -> LineFormat:
+    """Calls of `program` with options, which backslashes may continue over lines."""
+    pattern = re.compile(re.escape(program) + rb"(?:\.exe)?[ \t]+[-\\].*(?:(?<=\\)\n.*)*")
+    return LineFormat(name, library, program, pattern, parse, is_whole)
 
 
 def parse_command(text: str) -> Record:
@@ -36,7 +43,7 @@ def parse_command(text: str) -> Record:
     program, _, options = text.lower().replace("\\\n", " ").replace("\t", " ").partition(" ")
     if program in options:
         raise GemmtuneError("two commands on one line; did several processes write to one file?")
-    options = _SHELL.split(options, maxsplit=1)[0].replace('"', "").replace("'", "")
+    options = _SHELL.split(options.replace(" 2>", " >"), maxsplit=1)[0].replace('"', "").replace("'", "")
     pairs = _OPTION.findall(" " + options)
     record = {_LONG_NAMES.get(name, name): value or "true" for name, value in pairs}
     if len(record) < len(pairs) and sum(name in ("m", "sizem") for name, _ in pairs) > 1:

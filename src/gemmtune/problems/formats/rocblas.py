@@ -5,8 +5,8 @@ import struct
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError, parse_dtype
-from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of, problem_of_call
-from gemmtune.problems.formats.records import Record, command_pattern, parse_command, profile_formats
+from gemmtune.problems.formats.reading import Calls, outcome_of, problem_of_call
+from gemmtune.problems.formats.records import Record, command_format, parse_command, profile_formats
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named
 
@@ -60,7 +60,7 @@ def _parse_bench(text: str) -> Calls | None:
         return None  # such as `rocblas-bench --yaml sizes.yaml`
     if "gemm" in record["function"] and "grouped_gemm" in record:
         raise GemmtuneError("-m is given twice")
-    is_logged = all(name in record for name in ("alpha", "lda", "ldb"))
+    is_logged = "transposea" in record or "lda" in record
     return outcome_of(_problem, record if is_logged else _BENCH_DEFAULTS | record), 1
 
 
@@ -75,13 +75,8 @@ def _is_whole(text: str, previous: str) -> bool:
 
 
 FORMATS = (
-    LineFormat(
-        "rocBLAS bench log",
-        "rocBLAS",
-        b"rocblas-bench",
-        command_pattern(b"rocblas-bench"),
-        _parse_bench,
-        _is_whole,
-    ),
+    command_format("rocBLAS bench log", "rocBLAS", b"rocblas-bench", _parse_bench, _is_whole),
+    # rocBLAS's own lists of sizes keep the program's path in a variable.
+    command_format("rocBLAS bench script", "rocBLAS script", b"${bench}", _parse_bench, _is_whole),
     *profile_formats("rocBLAS", "rocblas_function:", _problem),
 )

@@ -7,6 +7,7 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.problems.columns import SIZE_COLUMNS, RowParser
 from gemmtune.problems.dtypes import UntunableError
 from gemmtune.problems.formats import aiter
+from gemmtune.problems.formats.blocks import is_unfinished_line, warn_cut_short
 from gemmtune.problems.formats.reading import LAYOUTS, Options, Reading, at
 from gemmtune.problems.values import parse_flag, parse_named, parse_positive
 from gemmtune.problems.workload import Workload, tunable
@@ -33,7 +34,7 @@ def read_table(path: Path, options: Options) -> Reading:
             return Reading("; ".join(how), workload)
         with at(f"{path}: header"):
             parse = RowParser([*table.header, *implied], options.default_dtype, layout)
-        workload = _read_rows(path, table, parse, list(implied.values()))
+        workload = _read_rows(path, table, parse, list(implied.values()), is_aiter)
     how += [f"{name} {cell} implied" for name, cell in implied.items()]
     unused = [table.header[i] for i in parse.other_indices if table.columns[i] not in ("", *_CALLS_COLUMNS)]
     if unused and not is_aiter:
@@ -41,16 +42,21 @@ def read_table(path: Path, options: Options) -> Reading:
     return Reading("; ".join(how), workload)
 
 
-def _read_rows(path: Path, table: Table, parse: RowParser, implied: list[str]) -> Workload:
+def _read_rows(path: Path, table: Table, parse: RowParser, implied: list[str], is_aiter: bool) -> Workload:
     counts = [index for index, name in enumerate(table.columns) if name in _CALLS_COLUMNS]
     if len(counts) > 1:
         raise GemmtuneError(
             f"{path}: header: {' and '.join(table.header[i] for i in counts)} both give calls"
         )
     shuffled = [index for index, name in enumerate(table.columns) if name == "bpreshuffle"]
+    # A program writes aiter's files, so a gap there is damage and not a default.
+    needed = [index for index, name in enumerate(table.columns) if is_aiter and name in aiter.ALWAYS_FILLED]
     workload = Workload()
     for line, cells in table.rows:
         try:
+            for index in needed:
+                if not cells[index]:
+                    raise GemmtuneError(f"{table.header[index]} has no value")
             calls = parse_named("calls", cells[counts[0]] or 1, parse_positive) if counts else 1
             if shuffled and parse_named("bpreshuffle", cells[shuffled[0]] or 0, parse_flag):
                 raise UntunableError("preshuffled weights")
@@ -58,5 +64,7 @@ def _read_rows(path: Path, table: Table, parse: RowParser, implied: list[str]) -
         except UntunableError as reason:
             workload.add(str(reason), calls)
         except GemmtuneError as error:
-            raise GemmtuneError(f"{path}: line {line}: {error}") from None
+            if not (is_aiter and is_unfinished_line(path, line)):
+                raise GemmtuneError(f"{path}: line {line}: {error}") from None
+            warn_cut_short(path, line)
     return workload

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gemmtune.csvio import open_table
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems.formats.blocks import read_blocks, warn_cut_short
+from gemmtune.problems.formats.blocks import is_unfinished_line, read_lines, warn_cut_short
 from gemmtune.problems.formats.reading import BLAS_LAYOUT, Options, Reading, at, outcome_of, problem_of_call
 from gemmtune.problems.formats.tensile_types import fields_from_name
 from gemmtune.problems.problem import Problem
@@ -32,18 +32,16 @@ def read_benchmark_csv(path: Path, options: Options) -> Reading:
         places = {column: i for i, column in enumerate(table.columns) if column in (*_COLUMNS, "winnername")}
         if not name and "winnername" not in places:
             raise GemmtuneError(f"{path}: header: no solution's name gives the transposes and types")
-        cut_line = None
+        first_result = max(index for column, index in places.items() if column in _COLUMNS) + 1
         for line, cells in table.rows:
-            if cut_line:
-                raise GemmtuneError(f"{path}: line {cut_line}: the row stops before its results")
             row = {column: cells[index] for column, index in places.items()}
-            if not any(cells[max(places[column] for column in _COLUMNS if column in places) + 1 :]):
-                cut_line = line
-                continue
-            with at(f"{path}: line {line}"):
-                workload.add(outcome_of(problem_from_sizes, row, name or row["winnername"]))
-    if cut_line:
-        warn_cut_short(path, cut_line)
+            if any(cells[first_result:]):
+                with at(f"{path}: line {line}"):
+                    workload.add(outcome_of(problem_from_sizes, row, name or row["winnername"]))
+            elif is_unfinished_line(path, line):
+                warn_cut_short(path, line)
+            else:
+                raise GemmtuneError(f"{path}: line {line}: the row stops before its results")
     return Reading(f"Tensile benchmark CSV; {BLAS_LAYOUT}", workload)
 
 
@@ -51,8 +49,7 @@ def read_client_log(path: Path, options: Options) -> Reading:
     """The log has a row for each size and solution. Each size counts once."""
     workload = Workload()
     seen = set()
-    lines = (line for block in read_blocks(path) for line in block.splitlines(keepends=True))
-    for number, line in enumerate(lines, 1):
+    for number, line in read_lines(path):
         if not (row := _CLIENT_ROW.match(line)):
             continue
         if not row[1] and not line.endswith(b"\n"):

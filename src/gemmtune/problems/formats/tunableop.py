@@ -23,14 +23,14 @@ _BLAS_PARAMS = re.compile(r"\b(alpha|beta|activation|stride_[a-d]): ([^,} ]+)")
 
 def problem_from_signature(operator: str, parameters: str, blas_params: str = "") -> Problem:
     """Read a row's first two cells, and what `PYTORCH_TUNABLEOP_BLAS_LOG` adds after them."""
-    head, tail = _OPERATOR.fullmatch(operator), _PARAMETERS.fullmatch(parameters)
+    head, tail = _OPERATOR.fullmatch(operator[:200]), _PARAMETERS.fullmatch(parameters)
     if not head:
         raise GemmtuneError(f"{operator[:80]!r} is not an operator such as GemmTunableOp_Half_TN")
     if head["name"] not in _KINDS:
         raise UntunableError(f"other routines: {head['name'][:40]}")
     if not tail or (tail["batch"] is None) == (head["name"] == "GemmStridedBatched"):
         raise GemmtuneError(f"{parameters[:80]!r} is not the signature of a {head['name']} call")
-    types = _TYPE.findall(head["types"][:200])
+    types = _TYPE.findall(head["types"])
     if len(types) not in _TYPE_FIELDS:
         raise GemmtuneError(f"{operator[:80]!r} names {len(types)} types, not one or three")
     fields: dict[str, object] = dict(zip(_TYPE_FIELDS[len(types)], types, strict=True))
@@ -52,7 +52,7 @@ def problem_from_signature(operator: str, parameters: str, blas_params: str = ""
 
 
 def _cells(text: str) -> list[str]:
-    return [cell.strip('" ') for cell in [*re.split("[,;\t]", text, maxsplit=2), "", ""]]
+    return [cell.strip('" \r\n') for cell in [*re.split("[,;\t]", text, maxsplit=2), "", ""]]
 
 
 def _parse(text: str) -> Calls:
@@ -69,5 +69,5 @@ def _is_whole(text: str, previous: str) -> bool:
 
 
 # A row starts its line, unlike the same names in PyTorch's verbose messages.
-_ROW = re.compile(rb"(?<=[\r\n])[ \"]*[A-Za-z]*TunableOp_[^\r\n]*")
+_ROW = re.compile(rb'\n[ "]*[A-Za-z]*?TunableOp_.*')
 FORMATS = (LineFormat("TunableOp file", "PyTorch", b"TunableOp_", _ROW, _parse, _is_whole),)
