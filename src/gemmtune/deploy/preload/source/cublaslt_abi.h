@@ -1,0 +1,93 @@
+/* The part of cuBLASLt's binary interface that this library uses, so that it builds without CUDA. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { STATUS_SUCCESS = 0, STATUS_NOT_INITIALIZED = 1 };
+
+enum {
+    R_32F = 0,
+    R_64F = 1,
+    R_16F = 2,
+    R_8I = 3,
+    R_32I = 10,
+    R_16BF = 14,
+    R_8F_E4M3 = 28,
+    R_8F_E5M2 = 29,
+};
+enum {
+    COMPUTE_32F = 68,
+    COMPUTE_64F = 70,
+    COMPUTE_32I = 72,
+    COMPUTE_32F_FAST_16F = 74,
+    COMPUTE_32F_FAST_16BF = 75,
+    COMPUTE_32F_FAST_TF32 = 77,
+};
+enum { OP_N = 0, OP_T = 1 };
+enum { EPILOGUE_DEFAULT = 1, EPILOGUE_RELU = 2, EPILOGUE_BIAS = 4, EPILOGUE_GELU = 32 };
+enum { SCALE_SCALAR_32F = 0, SCALE_OUTER_VEC_32F = 3 };
+
+enum {
+    LAYOUT_TYPE = 0,
+    LAYOUT_ROWS = 2,
+    LAYOUT_COLS = 3,
+    LAYOUT_LD = 4,
+    LAYOUT_BATCH_COUNT = 5,
+    LAYOUT_BATCH_OFFSET = 6,
+};
+enum {
+    DESC_COMPUTE_TYPE = 0,
+    DESC_SCALE_TYPE = 1,
+    DESC_TRANSA = 3,
+    DESC_TRANSB = 4,
+    DESC_EPILOGUE = 7,
+    DESC_BIAS_POINTER = 8,
+    DESC_SM_COUNT_TARGET = 15,
+    DESC_A_SCALE_POINTER = 17,
+    DESC_B_SCALE_POINTER = 18,
+    DESC_BIAS_DATA_TYPE = 26,
+    DESC_A_SCALE_MODE = 31,
+    DESC_B_SCALE_MODE = 32,
+};
+enum {
+    PREF_MAX_WORKSPACE_BYTES = 1,
+    PREF_REDUCTION_SCHEME_MASK = 3,
+    PREF_MIN_ALIGNMENT_A_BYTES = 5, /* B, C and D follow */
+    PREF_MAX_WAVES_COUNT = 9,
+    PREF_IMPL_MASK = 12,
+};
+enum { CAP_NUMERICAL_IMPL_FLAGS = 15, CAP_MIN_ALIGNMENT_A_BYTES = 16 /* B, C and D follow */ };
+enum {
+    CONFIG_ID,
+    CONFIG_TILE_ID,
+    CONFIG_SPLITK_NUM,
+    CONFIG_REDUCTION_SCHEME,
+    CONFIG_CTA_SWIZZLING,
+    CONFIG_CUSTOM_OPTION,
+    CONFIG_STAGES_ID,
+    CONFIG_INNER_SHAPE_ID,
+    CONFIG_CLUSTER_SHAPE_ID,
+    CONFIG_COUNT,
+};
+
+static inline size_t config_bytes(int attribute) { return attribute >= CONFIG_INNER_SHAPE_ID ? 2 : 4; }
+
+/* From the CUDA driver. */
+enum { DEVICE_MULTIPROCESSOR_COUNT = 16, DEVICE_CAPABILITY_MAJOR = 75, DEVICE_CAPABILITY_MINOR = 76 };
+
+typedef struct {
+    uint64_t data[8];
+} Algo;
+
+typedef struct {
+    Algo algo;
+    size_t workspace_bytes;
+    int state;
+    float waves;
+    int reserved[4];
+} HeuristicResult;
+
+typedef int GetHeuristic(void *handle, void *operation, void *a, void *b, void *c, void *d, void *preference,
+                         int requested, HeuristicResult *results, int *returned);
+typedef int GetAttribute(const void *object, int attribute, void *value, size_t bytes, size_t *written);
