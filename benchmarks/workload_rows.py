@@ -35,7 +35,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(sys.argv[1]) if sys.argv[1:] else Path(folder, "problems.csv")
         if not sys.argv[1:]:
-            sizes = dict.fromkeys("mnk", {"start": 1, "stop": 65536})
+            sizes = {size: {"start": 1, "stop": 65536} for size in "mnk"}
             grid = {**sizes, "samples": 100_000, "dtype": ["bf16", "fp16"], "trans_a": ["N", "T"]}
             write_csv(path, PROBLEM_COLUMNS, load_workload([grid]).calls)
         for name, read in ("csv module alone", bare_rows), ("read_problem_rows", read_problem_rows):

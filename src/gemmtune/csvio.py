@@ -60,11 +60,14 @@ def open_table(path: Path, required: Collection[str]) -> Iterator[Table]:
                 f"semicolons or tabs, in the first {MAX_TITLE_LINES} lines"
             )
         line, separator, header = found
+        most_cells = len(header)
+        while header and not header[-1]:
+            header.pop()  # spreadsheets save empty columns too
         columns = [column_name(heading) for heading in header]
         for name in required:
             if columns.count(name) > 1:
                 raise GemmtuneError(f"{path}: line {line}: two columns are named {name}")
-        yield Table(header, columns, _rows(path, lines, line, separator, header))
+        yield Table(header, columns, _rows(path, lines, line, separator, header, most_cells))
 
 
 def find_header(lines: Iterable[str], required: Collection[str]) -> tuple[int, str, list[str]] | None:
@@ -75,7 +78,7 @@ def find_header(lines: Iterable[str], required: Collection[str]) -> tuple[int, s
                 header = [cell.strip() for cell in next(_reader([line], separator), [])]
             except csv.Error:
                 continue  # a title need not be valid CSV
-            if set(map(column_name, header)).issuperset(required):
+            if set(map(column_name, set(header))).issuperset(required):
                 return number, separator, header
     return None
 
@@ -115,7 +118,7 @@ def _lines(path: Path, text: TextIO) -> Iterator[str]:
 
 
 def _rows(
-    path: Path, lines: Iterator[str], header_line: int, separator: str, header: list[str]
+    path: Path, lines: Iterator[str], header_line: int, separator: str, header: list[str], most_cells: int
 ) -> Iterator[tuple[int, list[str]]]:
     reader = _reader(lines, separator)
     width = len(header)
@@ -124,16 +127,17 @@ def _rows(
         for raw in reader:
             line, next_line = next_line, header_line + reader.line_num + 1
             cells = list(map(str.strip, raw))
-            if not any(cells) or cells == header or (cells[0][:1] == "#" and not any(cells[1:])):
+            if not any(cells) or (cells[0][:1] == "#" and not any(cells[1:])):
                 continue
             if len(cells) != width:
-                if any(cells[width:]):
+                if any(cells[most_cells:]):
                     raise GemmtuneError(
                         f"{path}: line {line}: {len(cells)} cells under {width} headings; "
                         f"is there an unquoted {separator!r} inside a value?"
                     )
                 cells = (cells + [""] * width)[:width]
-            yield line, cells
+            if cells != header and any(cells):
+                yield line, cells
     except csv.Error as error:
         raise GemmtuneError(
             f"{path}: line {next_line}: broken quotes or an oversized cell: {error}"

@@ -14,17 +14,27 @@ from gemmtune.problems.columns import read_problem_rows
 from gemmtune.problems.filters import apply_filter
 
 TYPES = {
-    "bf16_r": "bf16", "f16_r": "fp16", "f32_r": "fp32", "s": "fp32", "h": "fp16", "d": "fp64",
-    "BFloat16": "bf16", "Half": "fp16", "float": "fp32", "tf32": "tf32",
-
-        "R_16BF": "bf16",
-        "R_16F": "fp16",
-        "R_32F": "fp32",
-        "R_8F_E4M3": "fp8",
-        "R_8I": "int8",
-        "R_32I": "int32"
-    ,
-    "torch.bfloat16": "bf16", "torch.float32": "fp32", "torch.int8": "int8", "torch.float8_e4m3fn": "fp8",
+    "bf16_r": "bf16",
+    "f16_r": "fp16",
+    "f8_r": "fp8",
+    "f32_r": "fp32",
+    "s": "fp32",
+    "h": "fp16",
+    "d": "fp64",
+    "BFloat16": "bf16",
+    "Half": "fp16",
+    "float": "fp32",
+    "tf32": "tf32",
+    "R_16BF": "bf16",
+    "R_16F": "fp16",
+    "R_32F": "fp32",
+    "R_8F_E4M3": "fp8",
+    "R_8I": "int8",
+    "R_32I": "int32",
+    "torch.bfloat16": "bf16",
+    "torch.float32": "fp32",
+    "torch.int8": "int8",
+    "torch.float8_e4m3fn": "fp8",
 }
 NUMBERS = ["m", "n", "k", *(f"{prefix}{operand}" for prefix in ("ld", "stride_") for operand in "abcd")]
 
@@ -37,6 +47,7 @@ def named(values):
     fields |= {f"{x}_type": TYPES[values.get(f"{x}_type", values.get("r", "s"))] for x in "abcd"}
     fields |= {"trans_a": values["transa"], "trans_b": values["transb"]}
     fields["batch"] = int(values.get("batch_count", values.get("batch", 1)))
+    fields["scale_ab"] = "scalar" if values.get("scalea") == "1" else "none"
     return fields, int(values.get("call_count", 1))
 
 
@@ -63,6 +74,8 @@ def tunableop(path):
             kind, dtype, (trans_a, trans_b) = operator.split("_")
             names = ["m", "n", "k", *["batch"] * ("Batched" in kind), "lda", "ldb", "ldc"]
             sizes = dict(zip(names, map(int, re.findall(r"\d+", signature)), strict=False))
+            if sizes["n"] == 1 and "ldc" in sizes:  # PyTorch raises it before the call
+                sizes["ldc"] = max(sizes["ldc"], sizes["m"])
             yield (
                 sizes
                 | {"dtype": TYPES[dtype], "trans_a": trans_a, "trans_b": trans_b, "bias": "Bias" in kind},
@@ -116,6 +129,8 @@ def tensile(path):
             items = [item and range(item[0], item[-1] + 1, item[len(item) // 3]) for item in items]
         for point in product(*([item] if isinstance(item, int) else item for item in items)):
             sizes = dict(zip(["m", "n", "batch", "k", "ldd", "ldc", "lda", "ldb"], point, strict=False))
+            if sizes["n"] == 1 and "ldc" in sizes:  # PyTorch raises it before the call
+                sizes["ldc"] = max(sizes["ldc"], sizes["m"])
             yield fields | sizes | {"n": sizes["n"] or sizes["m"]}, 1
 
 
@@ -204,5 +219,4 @@ def test_top_share_is_near_the_measured_share_on_an_h100(corpus, share):
     times = {problem: float(others["pick_us"]) for problem, others in read_problem_rows(path)}
     kept = apply_filter(load_workload([path]), {"top_share": share}).calls
     measured = sum(times[problem] for problem in kept) / sum(times.values())
-    print(share, measured, len(kept))
     assert measured == pytest.approx(share, abs=0.04)

@@ -41,21 +41,24 @@ def trace_with(settings):
         (ROCBLAS + "-f gemm --math_mode 1 --ldc 70", {"dtype": "tf32", "ldc": 70, "ldd": 70}),
         ("${bench} -f gemm_strided_batched -m 64 -n 16 -k 32 --batch 2 --stride_c 2000",
          {"dtype": "fp32", "batch": 2, "stride_c": 2000, "stride_d": 2000}),
-        ('- { rocblas_function: "rocblas_dgemm", M: 64, N: 16, K: 32, beta: .nan }', {"dtype": "fp64", "beta": 1}),
+        ('- { rocblas_function: "rocblas_dgemm", M: 64, N: 16, K: 32, beta: .nan }',
+         {"dtype": "fp64", "beta": 1}),
         (TRACE.replace("TST", "").replace("Bytes=0", "Bytes=4096"), {"workspace": 4096}),
         (TRACE.replace("Bytes=0", "Bytes=4096"), {}),
         (TRACE.replace("beta=0 outOfPlace=0", "beta=? outOfPlace=1"), {"beta": 1, "c_equals_d": False}),
         (trace_with("epilogue=EPILOGUE_BIAS").replace("R_16BF", "R_8F_E4M3", 2).replace("R_16BF", "R_32F"),
          {"dtype": "fp8", "d_type": "fp32", "bias": True, "bias_type": "bf16"}),
-        (trace_with("epilogue=EPILOGUE_SWISH_BIAS_EXT biasType=R_32F").replace("cublasLtTSTMatmul", "rocblaslt_matmul")
-         .replace("outOfPlace=0", "alpha=2"),
+        (trace_with("epilogue=EPILOGUE_SWISH_BIAS_EXT biasType=R_32F")
+         .replace("cublasLtTSTMatmul", "rocblaslt_matmul").replace("outOfPlace=0", "alpha=2"),
          {"bias": True, "bias_type": "fp32", "activation": "silu", "alpha": 2, "workspace": 0}),
         (SCALED + "_rw_1_bias_Half",
-         {"a_type": "fp8_fnuz", "b_type": "bf8_fnuz", "scale_ab": "vector", "bias": True, "bias_type": "fp16"}),
+         {"a_type": "fp8_fnuz", "b_type": "bf8_fnuz", "scale_ab": "vector",
+          "bias": True, "bias_type": "fp16"}),
         (SCALED + "_rw_0_bias_None", {"a_type": "fp8_fnuz", "b_type": "bf8_fnuz", "scale_ab": "scalar"}),
         ('"GemmTunableOp_BFloat16_NN";"nn_64_1_32_ld_64_1_64";Default;0,1', {"n": 1}),
         ("GemmAndBiasTunableOp_BFloat16_NN,nn_64_16_32,Default,0.1,BLAS_PARAMS: - { function: matmul, M: 64, "
-         "N: 16, K: 32, alpha: 0.500000, activation: GELU }", {"bias": True, "activation": "gelu", "alpha": 0.5}),
+         "N: 16, K: 32, alpha: 0.500000, activation: GELU }",
+         {"bias": True, "activation": "gelu", "alpha": 0.5}),
     ],
 )  # fmt: skip
 def test_a_line_gives_its_problem(read, line, fields):

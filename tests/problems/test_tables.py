@@ -20,6 +20,10 @@ def test_equal_rows_merge_and_their_calls_add_up(read):
     assert read("m,n,k,stride_a,bias_type,Call Count\n64,16,32,0,f32,3\n64,16,32,,,\n").calls == {P: 4}
 
 
+def test_notes_beside_the_table_are_passed_over(read):
+    assert read("m,n,k,,\n64,16,32,,check this\n,,,,and this\n").calls == {P: 1}
+
+
 def test_tables_joined_end_to_end(read):
     assert read("m,n,k\n64,16,32\n# rank 1\nm,n,k\n64,16,32\n").calls == {P: 2}
 
@@ -94,6 +98,7 @@ def test_an_aiter_file_cut_short(read, caplog):
         ("m,n,k,M\n1,1,1,1\n", "two columns are named m"),
         ("m,n,k,batch,batch_count\n1,1,1,1,1\n", "batch and batch_count both give batch"),
         ("m,n,k,bias\n1,1,1,WAHR\n", "bias: 'WAHR' is not one of 0, 1"),
+        ("m,n,k,workspace\n1,1,1,1e305GB\n", "too large"),
         ("m,n\n1,1\n", "no header with the columns m, n and k"),
         ("m,n,k\n1,1,1\n".encode("utf-16"), "save it as CSV UTF-8"),
         (gzip.compress(b"m,n,k\n1,1,1\n")[:-6], "gzip data is damaged"),

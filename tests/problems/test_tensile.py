@@ -102,7 +102,8 @@ ROWS = "[[[8, 16, 1, 32, 99, 99, 99, 99], [0, 0.0]]]"
 @pytest.mark.parametrize(
     "text",
     [
-        f"- {{MinimumRequiredVersion: 4.33.0}}\n- a\n- gfx942\n- []\n- {TYPE}\n- []\n- [2, 3, 0, 1]\n- {ROWS}\n",
+        f"- {{MinimumRequiredVersion: 4.33.0}}\n- a\n- gfx942\n- []\n- {TYPE}\n- []\n"
+        f"- [2, 3, 0, 1]\n- {ROWS}\n",
         f"MinimumRequiredVersion: 5.0.0\nProblemType: {TYPE}\nExactLogic: {ROWS}\nLibraryType: Equality\n",
     ],
 )

@@ -76,7 +76,7 @@ def parse_bytes(value: object) -> int | None:
     if value is None:
         return None
     if sized := _BYTES.fullmatch(str(value).strip()[:60]):
-        return parse_whole(round(parse_real(sized[1]) * _UNITS[(sized[2] or "").lower()]))
+        return parse_whole(round(Decimal(parse_real(sized[1])) * _UNITS[(sized[2] or "").lower()]))
     return parse_whole(value)
 
 

@@ -31,10 +31,10 @@ _UNTUNABLE = {
     **dict.fromkeys(["swizzlea", "swizzleb", "swizzle_a", "swizzle_b"], "swizzled operands"),
 }
 _OFF = ("0", "false", "")
-# A switch up to ROCm 6.2, a letter in 6.3, and a number since.
+# A switch up to ROCm 6.2, a letter in 6.3, and a number since. PyTorch's profile entries name a type.
 _SCALES = {
     **dict.fromkeys(_OFF, "none"),
-    **dict.fromkeys(["1", "s", "true"], "scalar"),
+    **dict.fromkeys(["1", "s", "true", "f32_r"], "scalar"),
     "2": "vector",
     "v": "vector",
 }

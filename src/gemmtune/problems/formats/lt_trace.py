@@ -12,7 +12,7 @@ from gemmtune.problems.values import parse_named, parse_transpose, parse_whole
 
 _MAX_CHARS = 20_000
 _ADDRESS = re.compile(rb"=0[xX][1-9a-fA-F][0-9a-fA-F]*")  # a null pointer stays, since it says "none"
-_DESCRIPTOR = re.compile(r" (\w+)=\[([^\]]*)\]")
+_DESCRIPTOR = re.compile(r" (\w+)=\[([^\[\]]*)\]")
 _PAIR = re.compile(r"\b(\w+)=(\S+)")
 _TYPE_CODES = {"0": "fp32", "1": "fp64", "2": "fp16", "3": "int8", "10": "int32", "14": "bf16"}
 _ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "silu", "clamp": "clamp", "sigmoid": "sigmoid"}

@@ -16,7 +16,7 @@ CSV_SIGN = re.compile(rb"SizeI\W{1,4}SizeJ\W{1,4}SizeK", re.IGNORECASE)
 CLIENT_SIGN = re.compile(rb"^run,problem-progress,solution-progress", re.MULTILINE)
 
 _COLUMNS = {"sizei": "m", "sizej": "n", "sizek": "batch", "sizel": "k"} | {f"ld{x}": f"ld{x}" for x in "abcd"}
-_CLIENT_ROW = re.compile(rb'\d+,\d+/\d+,\d+/\d+,(?:[^"]*"\(([^)"]*)\)".*?(Cijk_\w+),)?')
+_CLIENT_ROW = re.compile(rb'\d+,\d+/\d+,\d+/\d+,(?:[^"]*"\(([^)"]*)\)"(?>.*?(Cijk_\w+)),)?')
 
 
 def problem_from_sizes(row: Mapping[str, object], solution_name: str) -> Problem:

@@ -69,5 +69,5 @@ def _is_whole(text: str, previous: str) -> bool:
 
 
 # A row starts its line, unlike the same names in PyTorch's verbose messages.
-_ROW = re.compile(rb'\n[ "]*[A-Za-z]*?TunableOp_.*')
+_ROW = re.compile(rb'\n[ "]*[A-Za-z]+?TunableOp_.*')
 FORMATS = (LineFormat("TunableOp file", "PyTorch", b"TunableOp_", _ROW, _parse, _is_whole),)
