@@ -137,7 +137,14 @@ def many_outcomes(count, name_length=20, kernels=300):
 
 
 def findings_of(
-    outcomes, *, rows=samples_behind, provenance=PROVENANCE, scores=None, routes=(), skipped=None
+    outcomes,
+    *,
+    rows=samples_behind,
+    provenance=PROVENANCE,
+    scores=None,
+    routes=(),
+    skipped=None,
+    emulation=None,
 ):
     """The report's input, without any file. With `rows=None` there are no samples."""
     timings = [(each.problem, _table(rows(each)).to_pandas()) for each in outcomes if rows]
@@ -150,6 +157,7 @@ def findings_of(
         skipped_calls=skipped or {},
         scores=NO_SCORES | (scores or {}),
         shipped=NOTHING_SHIPPED | {"routes": routes},
+        pick_emulation=emulation or {},
     )
     return Findings(summary, outcomes, evidence, find_roofline(provenance, outcomes))
 

@@ -148,6 +148,7 @@ def test_the_table_filters_by_text_size_comparison_and_verdict(show):
 
 def test_names_stay_text_and_long_ones_do_not_widen_the_page(show):
     text = MARKUP + LONG_NAME
+    disagreement = dict.fromkeys(["pick", "emulated", "table", "caveat"], text) | {"problem": "m=1"}
     page = show(
         [win(problem(1), pick=Solution(text), winner=Solution(text + "2")), failed(problem(2), text)],
         rows=lambda _: [sample(text, status="wrong", detail=text), sample(text, 1.0, detail=text)],
@@ -155,6 +156,7 @@ def test_names_stay_text_and_long_ones_do_not_widen_the_page(show):
         scores={"tables": [table_score(family=text, reason=text, file=text)], "notes": [text]},
         routes=[route(text, [text], notes=[text])],
         skipped={text: 1},
+        emulation={"compared": 1, "disagreed": 1, "disagreements": [disagreement]},
     )
     page.click("#problem-rows tr")
     page.click("#failures summary")

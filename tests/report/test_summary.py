@@ -94,6 +94,18 @@ def test_a_pick_that_is_not_the_librarys_own_is_warned_of(source, words):
     assert summary["backend"] == "replay"
 
 
+def test_picks_that_the_emulation_misses_are_warned_of(closing):
+    emulation = {"compared": 5, "disagreed": 2, "unreadable": 1, "note": "a newer node"}
+    assert findings_of([tie(problem())], emulation=emulation).summary["pick_emulation"] == emulation
+    text = closing([tie(problem())], emulation=emulation)
+    assert "differs from the library's on 2 of 5 problems" in text
+    assert "a newer node" in text
+
+
+def test_a_route_that_carries_only_some_wins_says_so(closing):
+    assert "with 1 of the 2 wins" in closing([win(problem(1)), win(problem(2))], routes=[route()])
+
+
 def test_closing_lines_give_the_gain_the_files_and_the_shell_lines(closing, tmp_path):
     routes = [route("overlay", ["export NO=1"], shipped=False), route("preload", ["export A='b c'"])]
     scores = {"tables": [table_score("Range", speedup_mean=1.01), table_score(), table_score(passed=False)]}

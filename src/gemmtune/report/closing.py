@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gemmtune.report.summary_file import Summary, read_summary
 from gemmtune.report.wording import counted, duration, percent, printable, times
-from gemmtune.run import REPORT, RESULTS, SUMMARY
+from gemmtune.run import DEPLOY, REPORT, RESULTS, SUMMARY
 
 LIBRARY_NAMES = {"hipblaslt": "hipBLASLt", "cublaslt": "cuBLASLt", "cpu": "the cpu backend"}
 
@@ -45,7 +45,9 @@ def next_step(summary: Summary) -> tuple[str, list[str]]:
     verdicts = totals["verdicts"]
     for route in summary["deploy"]["routes"]:
         if route["shipped"] and route["lines"]:
-            return f"Turn the result on ({route['name']}):", route["lines"]
+            partly = 0 < route["problems"] < verdicts["win"]
+            reach = f", with {route['problems']:,} of the {verdicts['win']:,} wins" if partly else ""
+            return f"Use the {route['name']} route{reach} (see {DEPLOY / 'README.md'}):", route["lines"]
     if verdicts["failed"] == totals["problems"]:
         return "Mend the failures that the report lists, then run again.", []
     if verdicts["win"] or any(table["passed"] for table in summary["tables"]["tables"]):

@@ -2,6 +2,7 @@
 
 import json
 
+from gemmtune.backends.hipblaslt.emulation import pick_disagreements
 from gemmtune.files import write_bytes, write_text
 from gemmtune.report.evidence import gather_evidence
 from gemmtune.report.findings import Findings
@@ -24,6 +25,7 @@ def write_report(run: Run) -> None:
         skipped_calls=run.plan.skipped_calls,
         scores=json.loads(SCORES.read_bytes()),
         shipped=json.loads(SHIPPED.read_bytes()),
+        pick_emulation=pick_disagreements(run),
     )
     write_summary(SUMMARY, summary)
     findings = Findings(summary, run.outcomes, evidence, find_roofline(run.provenance, run.outcomes))

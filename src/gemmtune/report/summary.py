@@ -14,7 +14,7 @@ from gemmtune.report.gains import contests_of, total_gain, unconfirmed_gain
 from gemmtune.report.summary_file import Summary
 from gemmtune.report.wording import counted, shortened
 
-MAX_WARNINGS_OF_A_KIND = 3
+MAX_REASONS = 3
 _QUOTE_WIDTH = 160
 
 _PICK_SOURCE_WARNINGS = {
@@ -33,7 +33,7 @@ def summarize(
     skipped_calls: Mapping[str, int],
     scores: Mapping[str, Any],
     shipped: Mapping[str, Any],
-    backend_warnings: Sequence[str] = (),
+    pick_emulation: Mapping[str, Any],
 ) -> Summary:
     contests = contests_of(outcomes)
     verdicts = Counter(outcome.verdict for outcome in outcomes)
@@ -57,9 +57,10 @@ def summarize(
             *_fault_warnings(evidence),
             *_coverage_warnings(outcomes, skipped_calls),
             *_measurement_warnings(evidence, provenance, totals),
-            *backend_warnings,
+            *_emulation_warnings(pick_emulation),
         ],
         "provenance": asdict(provenance) | {"fingerprint": provenance.fingerprint},
+        "pick_emulation": dict(pick_emulation),
         "deploy": dict(shipped),
         "tables": dict(scores),
     }
@@ -98,10 +99,24 @@ def _measurement_warnings(
         yield _PICK_SOURCE_WARNINGS[provenance.pick_source]
 
 
+def _emulation_warnings(emulation: Mapping[str, Any]) -> Iterator[str]:
+    if emulation.get("disagreed"):
+        yield (
+            f"The emulated pick differs from the library's on {emulation['disagreed']:,} of "
+            f"{counted(emulation['compared'], 'problem')}. Gains are against the real pick, "
+            "but a check by emulation may mislead there."
+        )
+    if emulation.get("unreadable"):
+        yield (
+            f"Could not emulate the pick of {counted(emulation['unreadable'], 'problem')}: "
+            f"{shortened(emulation['note'], _QUOTE_WIDTH)}"
+        )
+
+
 def _commonest(reasons: Counter[str]) -> str:
     shown = [
         shortened(reason, _QUOTE_WIDTH).rstrip(".") + (f" ({count:,})" if len(reasons) > 1 else "")
-        for reason, count in reasons.most_common(MAX_WARNINGS_OF_A_KIND)
+        for reason, count in reasons.most_common(MAX_REASONS)
     ]
     if len(reasons) > len(shown):
         shown.append(counted(len(reasons) - len(shown), "other reason"))
