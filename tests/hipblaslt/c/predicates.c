@@ -106,6 +106,8 @@ bool holds(const Value *predicate, const Problem *p, const Solution *solution) {
     if (IS("BoundSizeMultiple")) return size[K] % number == 0;
     if (IS("BatchSizeEqual")) return size[BATCH] == number;
     if (IS("SizeEqual")) return size[index] == number;
+    if (IS("SizeLessThan")) return size[index] < number;
+    if (IS("SizeGreaterThan")) return size[index] > number;
     if (IS("LeadingFree0SizesGreaterOrEqual")) return size[M] >= number;
     if (IS("LeadingFree1SizesGreaterOrEqual")) return size[N] >= number;
     if (IS("StrideAEqual") || IS("StrideBEqual") || IS("StrideCEqual") || IS("StrideDEqual")) {
