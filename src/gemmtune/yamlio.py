@@ -202,7 +202,7 @@ def _events(value: Any) -> Iterator[yaml.Event]:
         yield SequenceStartEvent(None, None, True, flow_style=_all_scalars(items))
         end = SequenceEndEvent()
     else:
-        yield _scalar_event(value)
+        yield _scalar_event.__wrapped__(value)  # the cache would take -0.0 for 0.0
         return
     for item in items:
         if type(item) in (str, int, bool):

@@ -212,7 +212,9 @@ class LogicFile:
     def shard_name(self) -> str:
         """The prefix of the shard that upstream's build compiles it into."""
         compiled = self.compiled_type
-        parts = ["TensileLibrary", shard_type_name(compiled)]
+        # The name is made before this key gets its default.
+        has_user_arguments = "SupportUserArgs" in self.problem_type and compiled["supportDeviceUserArguments"]
+        parts = ["TensileLibrary", shard_type_name(compiled, has_user_arguments)]
         parts += [self.metric] * (self.metric != DEFAULT_METRIC) + [compiled["operationIdentifier"]]
         if self.cu_count and self.architecture != ANY_ARCHITECTURE:
             parts.append(f"CU{self.cu_count}")

@@ -28,21 +28,22 @@ def library_files(folder: Path) -> Iterator[Path]:
 
 def outline_logic_folder(folder: Path) -> list[LogicFile]:
     """Each logic file below a folder, with no solutions or rows. Other files are passed over."""
-    outlines = []
-    for path in sorted(library_files(folder), key=str):
-        if path.name.lower().endswith(YAML_SUFFIXES):
-            data = yamlio.read_bytes(path)
-            is_named_as_logic = "_Cijk_" in path.name and not path.name.startswith("TensileLibrary")
-            if is_named_as_logic or VERSION_KEY.encode() in data:
-                document = skim(data, path)
-                if is_logic(document) or (is_named_as_logic and type(document) is not dict):
-                    outlines.append(LogicFile(document, path))
-    return outlines
+    outlines = map(outline_logic, sorted(library_files(folder), key=str))
+    return [outline for outline in outlines if outline]
 
 
-def is_logic(document: Any) -> bool:
+def outline_logic(path: Path) -> LogicFile | None:
+    """None for a file that is not logic. One that is named as logic, but cut short, is an error."""
+    if not path.name.lower().endswith(YAML_SUFFIXES):
+        return None
+    data = yamlio.read_bytes(path)
+    is_named_as_logic = "_Cijk_" in path.name and not path.name.startswith("TensileLibrary")
+    if not (is_named_as_logic or VERSION_KEY.encode() in data):
+        return None
+    document = skim(data, path)
     first = document[0] if type(document) is list and document else document
-    return type(first) is dict and VERSION_KEY in first
+    is_logic = VERSION_KEY in first if type(first) is dict else is_named_as_logic
+    return LogicFile(document, path) if is_logic else None
 
 
 def skim(data: bytes, path: Path) -> Any:

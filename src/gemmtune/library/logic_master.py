@@ -33,15 +33,14 @@ class LogicMaster(Master):
         super().__init__(path, ranker)
         self.are_outlines = are_outlines
         self.files: list[LogicFile] = []
+        self.skipped: list[str] = []
         for logic in files:
             if re.fullmatch(r"[\w.+-]+", logic.architecture):
                 self.files.append(logic)
             else:
-                logger.warning(
-                    "%s: skipped, as by upstream's build: %r is not an architecture",
-                    logic.source,
-                    logic.architecture,
-                )
+                cause = f"{logic.architecture!r} is not an architecture, so upstream's build skips the file"
+                self.skipped.append(f"{logic.source}: ArchitectureName: {cause}")
+                logger.warning("%s", self.skipped[-1])
         self.holds_tensile_kernels = any(logic.is_tensile for logic in self.files)
         self._by_shard = _grouped(self.files, lambda logic: logic.shard_name)
 

@@ -70,7 +70,9 @@ class LogicSolution(Solution):
             index, lambda: _Entry(self, shared, logic.is_legacy).record(), logic.path, shard, leaves
         )
         self.logic = logic
+        self._shared = shared
         self.position = position
+        self.is_tensile = logic.is_tensile
 
     @property
     def id(self) -> str:
@@ -84,9 +86,10 @@ class LogicSolution(Solution):
     def parameters(self) -> Record:
         return self.logic.solution(self.position)
 
-    @cached_property
-    def is_tensile(self) -> bool:  # type: ignore[override]
-        return self.logic.is_tensile
+    @property
+    def problem_type(self) -> Record:
+        problem_type: Record = self._shared["problemType"]
+        return problem_type
 
     @cached_property
     def name(self) -> str:
@@ -199,7 +202,7 @@ class _Entry:
             "workGroup": self["WorkGroup"],
             "macroTile": [*self.tile, 1],
             "threadTile": self["ThreadTile"],
-            "matrixInstruction": self["MatrixInstruction"][:4] or [0, 0, 0, 0],
+            "matrixInstruction": self["MatrixInstruction"][:4],
             "depthU": self["DepthU"],
             "globalSplitU": self.split_k,
             "streamK": int(self["StreamK"]),
@@ -275,7 +278,7 @@ class _Entry:
         default_version = 0 if self.values.get("CustomKernelName") or self.values.get("CustomKernel") else 2
         if self["InternalSupportParams"].get("KernArgsVersion", default_version) and not is_stream_k:
             yield make.predicate("WorkgroupNumberCheck", index=0, value=[*self.tile, split_k])
-        if self.accumulation == "MultipleBufferSingleKernel":
+        if self.accumulation == "MultipleBufferSingleKernel" or self.values.get("SynchronizerSizeCheck"):
             last = [self._threads()] if self.is_legacy else [self._waves(), split_k]
             yield make.predicate(
                 "SynchronizerSizeCheck", index=0, value=[*self.tile, *self._synchronizer(), *last]

@@ -24,6 +24,7 @@ class Master(ABC):
         self.ranker = ranker
         self.leaves: dict[object, Predicate] = {}
         self.loaded: dict[str, Shard] = {}
+        self._places: dict[str | None, dict[str, str]] = {}
 
     @abstractmethod
     def read_top(self) -> Shard:
@@ -46,25 +47,36 @@ class Master(ABC):
             self.loaded[name] = self.read_shard(name, place)
         return self.loaded[name]
 
-    def placeholders(self) -> Iterator[tuple[tuple[Predicate, ...], Placeholder]]:
-        return ((guards, node) for guards, node in self.top.root.walk() if isinstance(node, Placeholder))
+    def placeholders(self, arch: str | None = None) -> Iterator[tuple[tuple[Predicate, ...], Placeholder]]:
+        """Each Placeholder that an architecture can reach, with the predicates above it."""
+        for guards, node in self.top.root.walk():
+            if isinstance(node, Placeholder):
+                named = {name for guard in guards for name, _ in devices_of(guard)}
+                if arch is None or not named or arch in named:
+                    yield guards, node
 
     def shards(self, arch: str | None = None) -> Iterator[Shard]:
         """The master's own file, then each shard once, loading it only when it is reached."""
         yield self.top
-        seen = set()
-        for guards, node in self.placeholders():
-            named = {name for guard in guards for name, _ in devices_of(guard)}
-            if node.name not in seen and (arch is None or not named or arch in named):
-                seen.add(node.name)
-                yield self.open_shard(node.name, node.place)
+        for name, place in self._shard_places(arch).items():
+            yield self.open_shard(name, place)
+
+    def _shard_places(self, arch: str | None) -> dict[str, str]:
+        if arch not in self._places:
+            self._places[arch] = {node.name: node.place for _, node in self.placeholders(arch)}
+        return self._places[arch]
 
     def find(self, wanted: int | str, arch: str | None) -> Solution | None:
         """A solution by name or by index."""
-        solutions = (solution for shard in self.shards(arch) for solution in shard.solutions.values())
-        return next(
-            (each for each in solutions if wanted == (each.name if type(wanted) is str else each.id)), None
-        )
+        for shard in self.shards(arch):
+            if type(wanted) is str:
+                found = next((each for each in shard.solutions.values() if each.name == wanted), None)
+            else:
+                found = shard.solutions.get(int(wanted))
+            # An index in logic is only a place in one shard.
+            if found and wanted in (found.id, found.name):
+                return found
+        return None
 
     @cached_property
     def devices(self) -> list[tuple[str, int | None]]:

@@ -88,9 +88,8 @@ def compiled_problem_type(
     compute = type_of("ComputeDataType", output)
     if compiled["highPrecisionAccumulate"]:
         compute = {"Half": "Float", "BFloat16": "Float", "Int8": "Int32"}.get(compute, compute)
-    bias_codes = logic.get(
-        "BiasDataTypeList", {CODES[each] for each in (source, compute, output)} - {CODES["Int8"]}
-    )
+    usual_bias_codes = {CODES[each] for each in (source, compute, output)} - {CODES["Int8"]}
+    bias_codes = logic.get("BiasDataTypeList", usual_bias_codes if compiled["useBias"] else [])
     activation = str(logic.get("ActivationType")).capitalize() if "Activation" in logic else "None"
     scale_ab = logic.get("UseScaleAB") or ""
     conjugates = (bool(logic.get(f"ComplexConjugate{operand}")) for operand in "AB")
@@ -103,8 +102,8 @@ def compiled_problem_type(
         "dType": output,
         "eType": type_of("DataTypeE", output),
         "computeType": compute,
-        "biasSrcWhiteList": [BIAS_SOURCES.index(logic.get("BiasSrc", "D"))] if compiled["useBias"] else [],
-        "biasDataTypeWhiteList": [word(code) for code in sorted(bias_codes)] if compiled["useBias"] else [],
+        "biasSrcWhiteList": [BIAS_SOURCES.index(logic.get("BiasSrc", "D"))],
+        "biasDataTypeWhiteList": [word(code) for code in sorted(bias_codes)],
         "useScaleAB": scale_ab if isinstance(scale_ab, str) else "Scalar",
         "activationType": activation if activation in ("All", "Hipblaslt_all") else "None",
         "activationComputeDataType": type_of("ActivationComputeDataType", compute),
@@ -176,13 +175,13 @@ def _features(compiled: Mapping[str, Any]) -> list[str]:
     return [str(feature) for feature in features if feature]
 
 
-def shard_type_name(compiled: Mapping[str, Any]) -> str:
+def shard_type_name(compiled: Mapping[str, Any], has_user_arguments: bool) -> str:
     """The part of a shard's name that the problem type gives. Its length decides the shard's priority."""
     inputs = _letters(compiled, "computeInputType")
     if compiled.get("computeInputTypeA") != compiled.get("computeInputTypeB"):
         inputs = _letters(compiled, "computeInputTypeA", "computeInputTypeB")
     parts = [_letters(compiled, "aType", "bType"), _letters(compiled, "cType") + inputs, *_features(compiled)]
-    parts += ["UA"] * compiled["supportDeviceUserArguments"] + ["Type", _letters(compiled, "aType", "cType")]
+    parts += ["UA"] * has_user_arguments + ["Type", _letters(compiled, "aType", "cType")]
     return "_".join(parts + ["HPA"] * compiled["highPrecisionAccumulate"])
 
 

@@ -132,7 +132,18 @@ class Traits(dict[Any, Any]):
 class Query:
     """One question. Nodes go through its methods, so that a subclass can widen it or watch it."""
 
-    __slots__ = ("batch", "group_count", "group_workspace_bytes", "k", "m", "memo", "n", "problem", "traits")
+    __slots__ = (
+        "batch",
+        "best_may_differ",
+        "group_count",
+        "group_workspace_bytes",
+        "k",
+        "m",
+        "memo",
+        "n",
+        "problem",
+        "traits",
+    )
 
     def __init__(self, problem: Problem, traits: Traits) -> None:
         self.problem = problem
@@ -141,6 +152,7 @@ class Query:
         self.group_count = 1
         self.group_workspace_bytes: int | None = None
         self.memo: dict[Node, Any] = {}
+        self.best_may_differ = False  # set by a node that `top` reaches and whose `best` is not its top(1)
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:

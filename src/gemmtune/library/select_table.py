@@ -1,7 +1,8 @@
 """Ask a library about each row of a table of problems."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.library.library import Library
 from gemmtune.library.query import Options
 from gemmtune.library.selector import Selector
-from gemmtune.problems.columns import read_problem_rows
+from gemmtune.problems.columns import field_of, problem_from_cells, read_problem_rows
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named, parse_whole
 
@@ -25,8 +26,8 @@ class Setting(NamedTuple):
     chip_id: int | None = None
     selection_method: int | None = None
 
-    def selector(self, library: Library, options: Options | None = None) -> Selector:
-        options = (options or Options())._replace(selection_method=self.selection_method or 0)
+    def selector(self, library: Library) -> Selector:
+        options = Options(selection_method=self.selection_method or 0)
         return library.selector(self.arch, self.cus, chip_id=self.chip_id, options=options)
 
     def filled_from(self, arch: str, cus: str, method: str) -> "Setting":
@@ -65,6 +66,17 @@ def posed_rows(library: Library, path: Path, setting: Setting) -> Iterator[tuple
 
     for number, (problem, cells) in enumerate(read_problem_rows(path, default_dtype(library)), 1):
         yield problem, selector_of(cells, number)
+
+
+def posed_words(library: Library, words: Sequence[str], setting: Setting) -> tuple[Problem, Selector]:
+    """The problem in words such as `m=4096`, and the selector for its device."""
+    cells = {}
+    for word in re.split(r"[\s,]+", " ".join(words).strip(" ,")):
+        column, has_value, cell = word.partition("=")
+        if not (has_value and field_of(column)):
+            raise GemmtuneError(f"{word!r}: expected a problem column and its value, such as m=4096")
+        cells[column] = cell
+    return problem_from_cells(cells, default_dtype(library)), setting.selector(library)
 
 
 def select_rows(

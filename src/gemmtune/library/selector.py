@@ -10,7 +10,7 @@ from gemmtune.library.query import METRICS, Choice, GroupQuery, Mode, Options, Q
 from gemmtune.library.solution import Solution
 from gemmtune.problems.problem import Problem
 
-CACHED_ANSWERS = 1 << 16
+CACHED_ANSWERS = 1 << 15
 _BEST = 0  # in the cache, in place of top's count
 
 Problems = Problem | Sequence[Problem]  # one GEMM, or the members of a grouped GEMM
@@ -39,6 +39,8 @@ class Selector:
         return choice.solution if choice else None
 
     def best_choice(self, problem: Problems) -> Choice | None:
+        if not isinstance(problem, Problem):
+            return self.root.best(self.query(problem))
         choices = self._answer(problem, _BEST)
         return choices[0] if choices else None
 
@@ -48,7 +50,11 @@ class Selector:
 
     def choices(self, problem: Problems, count: int) -> tuple[Choice, ...]:
         """`top`, with the table that gave each solution and whether it is an estimate."""
-        return self._answer(problem, count) if count > 0 else ()
+        if count < 1:
+            return ()
+        if not isinstance(problem, Problem):
+            return tuple(self.root.top(self.query(problem), count))
+        return self._answer(problem, count)
 
     def heuristic(self, problem: Problem, count: int) -> tuple[Choice, ...]:
         """`top` as hipblasLtMatmulAlgoGetHeuristic asks it, without the fill that follows it."""
@@ -100,24 +106,22 @@ class Selector:
             traits = self._traits[key] = Traits(problem, self.device, options, is_support_check)
         return traits
 
-    def _answer(self, problem: Problems, count: int) -> tuple[Choice, ...]:
-        if not isinstance(problem, Problem):
-            return self._ask(self.query(problem), count)
+    def _answer(self, problem: Problem, count: int) -> tuple[Choice, ...]:
         choices = self._answers.get((problem, count))
         if choices is None:
             # `best` and `top` for one problem test the same rows, so they share a query and its memo.
-            if self._last is None or self._last.problem is not problem:
-                self._last = self.query(problem)
-            if len(self._answers) == CACHED_ANSWERS:
+            query = self._last
+            if query is None or query.problem is not problem:
+                query = self._last = self.query(problem)
+            if len(self._answers) >= CACHED_ANSWERS:
                 self._answers.clear()
-            choices = self._answers[problem, count] = self._ask(self._last, count)
+            choices = self._answers[problem, count or 1] = tuple(self.root.top(query, count or 1))
+            if count == _BEST:
+                if query.best_may_differ:
+                    choice = self.root.best(query)
+                    choices = (choice,) if choice else ()
+                self._answers[problem, _BEST] = choices
         return choices
-
-    def _ask(self, query: Query, count: int) -> tuple[Choice, ...]:
-        if count != _BEST:
-            return tuple(self.root.top(query, count))
-        choice = self.root.best(query)
-        return (choice,) if choice else ()
 
 
 class _Candidates:
@@ -130,7 +134,7 @@ class _Candidates:
         for bit, solution in enumerate(self.solutions):
             for test in left[solution]:
                 self.needed_by[test] = self.needed_by.get(test, 0) | 1 << bit
-        self.has_repeats = len({each.id for each in self.solutions}) < len(self.solutions)
+        self.has_repeats = len(_distinct(self.solutions)) < len(self.solutions)
 
     def passing(self, query: Query) -> list[Solution]:
         alive = (1 << len(self.solutions)) - 1
@@ -148,8 +152,8 @@ def _order(solution: Solution) -> Any:
 
 
 def _distinct(solutions: Iterable[Solution]) -> list[Solution]:
-    """An overlay's copy of a solution is that solution."""
-    by_id: dict[object, Solution] = {}
+    """An overlay's copy of a solution is that solution. Logic entries that share a name are not one."""
+    distinct: dict[object, Solution] = {}
     for solution in solutions:
-        by_id.setdefault(solution.id, solution)
-    return sorted(by_id.values(), key=_order)
+        distinct.setdefault(solution.index if solution.position is None else solution, solution)
+    return sorted(distinct.values(), key=_order)

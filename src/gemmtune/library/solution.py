@@ -1,5 +1,6 @@
 """A solution: a kernel with its launch settings. Its record is decoded on first use."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,7 @@ _FIELDS = {
     "problemType": optional(MAP),
     "sizeMapping": optional(MAP),
 }
-_SIGNATURE_KEYS = (
+_SETTINGS = (
     "macroTile depthU matrixInstruction workGroup globalSplitU streamK workGroupMapping workGroupMappingXCC"
 )
 
@@ -83,9 +84,14 @@ class Solution:
         return int(self.record.get("libraryLogicIndex", -1))
 
     @cached_property
-    def signature(self) -> str:
+    def settings(self) -> str:
+        """Its tile, instruction and main launch settings, in a form that compares."""
+        return repr([self.size_mapping.get(key) or None for key in _SETTINGS.split()])
+
+    @property
+    def signature(self) -> tuple[int, str]:
         """What a compiled solution shares with its logic entry. Their names differ."""
-        return repr([self.logic_index, *map(self.size_mapping.get, _SIGNATURE_KEYS.split())])
+        return self.logic_index, self.settings
 
     @cached_property
     def launch(self) -> Launch:
@@ -131,6 +137,10 @@ class Solution:
             and own.get("mxBlockA", 0) == traits.options.mx_block_a
             and own.get("mxBlockB", 0) == traits.options.mx_block_b
         )
+
+    def borrowed(self) -> "Solution":
+        """A copy for one look. What it decodes goes with it, so a pass over a whole library stays small."""
+        return copy.copy(self)
 
     def _read(self, key: str, domain: Domain) -> Predicate:
         return domain.read(self.record.get(key, TruePred.write()), f"{self.place}.{key}")

@@ -70,6 +70,7 @@ class Node(Tagged):
         super().__init__(record, place)
 
     def top(self, query: Query, count: int) -> list[Choice]:
+        query.best_may_differ = True
         return []
 
     def best(self, query: Query) -> Choice | None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from gemmtune.errors import GemmtuneError
+from gemmtune.library.device import BASE_GFX950_CHIP_ID
 from gemmtune.library.nodes.base import NODES, Node, Shard
 from gemmtune.library.predicates.base import HARDWARE, PROBLEM, Domain, Predicate
 from gemmtune.library.predicates.hardware import holds_only_by_fallback
@@ -45,6 +46,7 @@ class Rows(Node):
         prediction_only = query.traits.options.prediction_only
         for predicate, child in query.open_rows(self):
             if prediction_only and predicate.tag in ("EqualityMatching", "RangeMatching"):
+                query.best_may_differ = True
                 continue
             choices += query.top(child, count - len(choices))
             if len(choices) >= count:
@@ -69,9 +71,13 @@ def is_hidden(predicate: Predicate, query: Query) -> bool:
 class Hardware(Rows):
     registry = HARDWARE
 
+    def top(self, query: Query, count: int) -> list[Choice]:
+        if query.traits.device.chip_id != BASE_GFX950_CHIP_ID:
+            query.best_may_differ = True
+        return super().top(query, count)
+
     def best(self, query: Query) -> Choice | None:
-        if query.traits.device.arch != "gfx950":
-            return super().best(query)
+        """A row for another chip, which this one falls back to, comes last."""
         rows = sorted(query.open_rows(self), key=lambda row: holds_only_by_fallback(row[0], query))
         return next(filter(None, (query.best(child) for _, child in rows)), None)
 

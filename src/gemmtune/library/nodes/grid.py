@@ -1,7 +1,8 @@
 """The GridBased search. It rounds M, then N, then the batch count up to the grid, and takes the nearest K."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from math import isqrt
 from typing import Generic, TypeVar
 
 Row = TypeVar("Row")
@@ -9,24 +10,36 @@ Answer = TypeVar("Answer")
 
 
 class Grid(Generic[Row]):
-    def __init__(self, keys: Sequence[Sequence[int]], rows: Sequence[Row]) -> None:
-        """`keys` are sorted. Each column is then sorted within a run of equal earlier columns."""
+    def __init__(self, keys: Sequence[Sequence[int]], rows: Sequence[Row], distinct: Sequence[Row]) -> None:
+        """`keys` are sorted, and `distinct` has one of the rows for each solution."""
         self.rows = rows
+        self.distinct = distinct
         self.ms, self.ns, self.batches, self.ks = ([key[column] for key in keys] for column in range(4))
 
     def search(
         self, key: Sequence[int], count: int, usable: Callable[[Row], Answer | None], fold_batch: bool = True
     ) -> list[Answer]:
-        """Walk a triangle of cells, from the query's own towards larger N and M, and then backwards."""
+        answers: list[Answer] = []
+        for steps, answer in enumerate(self._walk(key, count, usable, fold_batch), 1):
+            if answer is not None and answer not in answers:
+                answers.append(answer)
+            # Once that costs no more than the walk so far, stop looking for answers that do not exist.
+            if steps == len(self.distinct):
+                count = min(count, len(set(map(usable, self.distinct)) - {None}))
+            if len(answers) >= count:
+                break
+        return answers
+
+    def _walk(
+        self, key: Sequence[int], count: int, usable: Callable[[Row], Answer | None], fold_batch: bool
+    ) -> Iterator[Answer | None]:
+        """A triangle of cells, from the query's own towards larger N and M, and then the rows backwards."""
         m, n, batch, k = key
         size = len(self.rows)
-        width = 1
-        while width * (width + 1) // 2 < min(count, size * size):
-            width += 1
-        answers: list[Answer] = []
+        width = (isqrt(8 * count) + 1) // 2  # the least whose triangle has `count` cells
         taken = end_m = end_n = cell_start = cell_end = 0
         may_fold, has_restarted = fold_batch and batch != 1, False
-        while len(answers) < count and cell_end < size:
+        while cell_end < size:
             if taken == width and width != 1 and not has_restarted:
                 width, taken, start = width - 1, 1, end_m
             else:
@@ -41,14 +54,9 @@ class Grid(Generic[Row]):
                 if self.batches[row] == 1:
                     has_restarted, end_n, cell_end = True, 0, 0
                     continue
-            if answer is not None and answer not in answers:
-                answers.append(answer)
+            yield answer
         for row in range(cell_start - 1, -1, -1):
-            if len(answers) >= count:
-                break
-            if (answer := usable(self.rows[row])) is not None and answer not in answers:
-                answers.append(answer)
-        return answers
+            yield usable(self.rows[row])
 
     def _nearest_k(
         self, k: int, start: int, end: int, usable: Callable[[Row], Answer | None]

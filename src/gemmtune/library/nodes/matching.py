@@ -119,7 +119,7 @@ class Matching(Node):
 
     @cached_property
     def _grid(self) -> Grid[TableRow]:
-        return Grid(self.keys, self.rows)
+        return Grid(self.keys, self.rows, list({row.node: row for row in self.rows}.values()))
 
     @cached_property
     def _first_rows(self) -> dict[Key, TableRow]:

@@ -28,6 +28,9 @@ class FreeSize(Node):
         super().__init__(record, place, shard)
         self.members = shard.resolve((row["index"] for row in record["table"]), f"{place}.table")
 
+    def top(self, query: Query, count: int) -> list[Choice]:
+        return []
+
     def all(self, query: Query, mode: Mode) -> Iterable[Solution]:
         return () if mode is Mode.DEFAULT else super().all(query, mode)
 

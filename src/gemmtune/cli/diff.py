@@ -1,0 +1,47 @@
+"""`gemmtune diff`: which sizes change solution between two libraries, or what changed between two runs."""
+
+import argparse
+import logging
+import sys
+from pathlib import Path
+
+from gemmtune.cli.device_flags import add_device_flags, overrides
+from gemmtune.csvio import write_rows
+from gemmtune.errors import GemmtuneError
+from gemmtune.library import load_library
+from gemmtune.library.diff import CHANGE_COLUMNS, compare
+from gemmtune.report.run_diff import is_run, print_run_diff
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", type=Path, help="a library of either kind, or a run's folder")
+    parser.add_argument("after", type=Path, help="another")
+    parser.add_argument(
+        "problems", type=Path, nargs="?", help="a table to compare on (default: the libraries' sizes)"
+    )
+    add_device_flags(parser)
+
+
+def main(arguments: argparse.Namespace) -> None:
+    before, after, setting = arguments.before, arguments.after, overrides(arguments)
+    if is_run(before) != is_run(after):
+        run, other = (before, after) if is_run(before) else (after, before)
+        raise GemmtuneError(f"{other}: not a finished run, as {run} is; compare two runs or two libraries")
+    if is_run(before):
+        if arguments.problems or any(value is not None for value in setting):
+            raise GemmtuneError(f"{before}: runs are compared on their own problems and devices")
+        print_run_diff(before, after)
+        return
+    changes, count = [], 0
+    for comparison in compare(load_library(before), load_library(after), setting, arguments.problems):
+        count += 1
+        if comparison.has_changed:
+            changes.append(comparison)
+    write_rows(sys.stdout, CHANGE_COLUMNS, (change.cells() for change in changes))
+    logger.info("%d of %d problems change solution.", len(changes), count)
+    for caveat in {each.caveat for change in changes for each in (change.before, change.after) if each} - {
+        None
+    }:
+        logger.warning("Some answers are estimates: %s.", caveat)
