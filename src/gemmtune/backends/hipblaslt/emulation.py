@@ -39,6 +39,9 @@ class InstalledTables:
             self.fault = str(error)
             return None
 
+    def supported_names(self, problem: Problem) -> set[str]:
+        return {solution.name for solution in self._selector.supported(problem._replace(alpha=1.0, beta=1.0))}
+
     @cached_property
     def _library(self) -> Library:
         if "library_folder" not in self._provenance.details:
