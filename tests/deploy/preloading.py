@@ -61,7 +61,7 @@ def question(problem, *, operation=(), layout=(), preference=(), major=13, reque
     attributes |= {17: 0x8000, 18: 0x9000} if problem.scale_ab != "none" else {}
     attributes |= {31: 3, 32: 3} if problem.scale_ab == "vector" else {}
     return {
-        "framework": str(built() / f"framework{major}.so"),
+        "framework": f"framework{major}.so",
         "operation": [
             [77 if problem.f32_xdl_math_op == "tf32" else compute, _TYPES[problem.compute_type]],
             attributes | dict(operation),

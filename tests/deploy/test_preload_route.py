@@ -32,11 +32,9 @@ def one_build(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fake_device(monkeypatch):
-    def ask_picks(problems, environment):
-        variables = {name: environment[name] for name in ("LD_PRELOAD", "GEMMTUNE_TABLE")}
-        return run_application(list(map(question, problems)), variables).firsts
-
-    monkeypatch.setattr(device_check, "ask_picks", ask_picks)
+    monkeypatch.setattr(device_check, "FACTORY", "deploy.preload_fixtures.backend:open_picker")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=":")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(built()))
 
 
 def won(problem, name=WINNER, workspace_bytes=0, **fields):
@@ -161,4 +159,10 @@ def test_entries_that_fail_on_the_device_are_taken_out(fake_device):
 
 
 def test_nothing_ships_if_the_device_uses_none_of_it(fake_device):
-    assert not ship([won(linear())], replace(H100, library_version="130200"))["preload"]["shipped"]
+    assert not ship([won(linear(), REFUSED)], H100)["preload"]["shipped"]
+
+
+def test_a_library_that_changed_since_the_timings_is_named(fake_device):
+    route = ship([won(linear())], replace(H100, library_build="120800"))["preload"]
+    assert not route["shipped"]
+    assert "library build 120800, but this is" in route["notes"][0]

@@ -1,48 +1,66 @@
-"""Asks the real cuBLASLt for its picks, in a fresh process that has the preload library and its table."""
+"""Asks the real cuBLASLt for its picks, in a fresh worker that has the preload library and its table."""
 
-import json
 import os
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from gemmtune.backends.cublaslt import open_library, worker_environment
-from gemmtune.backends.protocol import Extras
+from gemmtune.backends.devices import lease
+from gemmtune.backends.protocol import Extras, Library
 from gemmtune.deploy.preload.table import Entry
 from gemmtune.errors import GemmtuneError
+from gemmtune.measure.worker import Worker, WorkerFaultError
 from gemmtune.problems.problem import Problem
+from gemmtune.records import Provenance
 from gemmtune.tables.spans import with_tokens
 
+FACTORY = f"{__name__}:open_picker"
 
-def unserved(entries: Sequence[Entry], loader_lists: Mapping[str, str], table: Path) -> set[Entry]:
+_PICK_TIMEOUT_S = 120  # the first may have to load the library's kernels
+
+
+class Picker:
+    """Lives in the worker. Unlike the harness it makes no operands, since nothing is launched."""
+
+    def __init__(self, library: Library, cache: str) -> None:
+        self.provenance = replace(library.provenance, cache=cache)
+        self._library = library
+        address = library.runtime.allocate(1)
+        self._extras = Extras(address, address, address, address)
+
+    def pick(self, problem: Problem) -> str | None:
+        with closing(self._library.pose(problem, self._extras)) as gemm:
+            pick = gemm.pick()
+        return pick.name if pick else None
+
+
+def open_picker(cache: str) -> Picker:
+    return Picker(open_library(None), cache)
+
+
+def unserved(
+    entries: Sequence[Entry], provenance: Provenance, loader_lists: Mapping[str, str], table: Path
+) -> set[Entry]:
     """The entries that are not the heuristic's first answer at both ends of their token range."""
     environment = worker_environment(os.environ, None) | {"GEMMTUNE_TABLE": str(table), "GEMMTUNE_REPORT": ""}
     for name, first in loader_lists.items():
         environment[name] = ":".join(filter(None, [first, environment.get(name)]))
-    asked = [(entry, n) for entry in entries for n in {entry.first_n, entry.last_n}]
-    picks = ask_picks([with_tokens(entry.problem, n) for entry, n in asked], environment)
-    return {entry for (entry, _), pick in zip(asked, picks, strict=True) if pick != entry.solution}
+    with (
+        lease("cublaslt", os.environ) as gpu,
+        closing(Worker(FACTORY, (provenance.cache,), environment | gpu, provenance)) as worker,
+    ):
+        return {entry for entry in entries if not _is_served(worker, entry)}
 
 
-def ask_picks(problems: Sequence[Problem], environment: Mapping[str, str]) -> list[str | None]:
-    command = [sys.executable, "-c", f"import {__name__} as check; check.print_picks()"]
-    done = subprocess.run(
-        command, input=json.dumps(problems), env=environment, stdout=subprocess.PIPE, text=True
-    )
-    if done.returncode:
-        raise GemmtuneError(f"the check on the device ended with status {done.returncode}")
-    picks: list[str | None] = json.loads(done.stdout)
-    return picks
-
-
-def print_picks() -> None:
-    library = open_library(None)
-    address = library.runtime.allocate(256)  # nothing is launched, so only its alignment matters
-    picks = []
-    for cells in json.load(sys.stdin):
-        gemm = library.pose(Problem(*cells), Extras(address, address, address, address))
-        pick = gemm.pick()
-        picks.append(pick and pick.name)
-        gemm.close()
-    print(json.dumps(picks))
+def _is_served(worker: Worker, entry: Entry) -> bool:
+    problems = (with_tokens(entry.problem, n) for n in {entry.first_n, entry.last_n})
+    try:
+        return all(
+            worker.call(None, "pick", each, timeout_s=_PICK_TIMEOUT_S) == entry.solution for each in problems
+        )
+    except WorkerFaultError as fault:
+        raise GemmtuneError(
+            f"with the preload library, asking for {entry.problem.label} failed: {fault}"
+        ) from fault

@@ -43,7 +43,7 @@ def write_preload(run: Run, destination: Path) -> Route:
         verified = (
             "in a fresh process with the library preloaded, cuBLASLt's heuristic answered with each entry"
         )
-        failed = unserved(entries, loader_lists, table)
+        failed = unserved(entries, run.provenance, loader_lists, table)
     failed_ranges = failed.intersection(ranges)
     if failed:  # entries never overlap, so taking these out changes nothing for the rest
         rows.drop({row.problem: _NOT_SERVED for row in rows.kept if exact_entry(row) in failed})
