@@ -48,7 +48,14 @@ class Device:
     """`time_us(problem, solution)` gives None for a pair that cannot run, and `pick(problem)` a solution."""
 
     def __init__(
-        self, solutions=TILES, time_us=tiled_us, pick=lambda _: TILES[3], noise=0.01, seed=0, wrong=()
+        self,
+        solutions=TILES,
+        time_us=tiled_us,
+        pick=lambda _: TILES[3],
+        noise=0.01,
+        seed=0,
+        wrong=(),
+        ranks=None,
     ):
         self.solutions, self.time_us, self.pick, self.noise, self.wrong = (
             solutions,
@@ -57,6 +64,7 @@ class Device:
             noise,
             wrong,
         )
+        self.ranks = ranks or {}
         self.rng = np.random.default_rng(seed)
         self.rows = defaultdict(list)
 
@@ -76,13 +84,17 @@ class Device:
             "time_us": time_us,
             "is_pick": solution == self.pick(problem),
         }
-        self.rows[problem].append(solution._asdict() | cells | {"solution": solution.name})
+        self.rows[problem].append(
+            solution._asdict() | cells | {"solution": solution.name, "rank": self.ranks.get(solution.name)}
+        )
 
     def tune(self, problem):
+        pick = self.pick(problem)
+        solutions = dict.fromkeys([*self.solutions, pick])
         first, second = (
-            {s: self.time(problem, s, stage) for s in self.solutions} for stage in ("search", "confirm")
+            {s: self.time(problem, s, stage) for s in solutions} for stage in ("search", "confirm")
         )
-        pick, best = self.pick(problem), min(filter(first.get, first), key=first.get)
+        best = min(filter(first.get, first), key=first.get)
         winner = best if second[best] * 1.02 < second[pick] else pick
         self.note(problem, winner, "playoff", "checked")
         verdict = Verdict.TIE if winner == pick else Verdict.WIN

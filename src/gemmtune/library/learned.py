@@ -100,7 +100,8 @@ class CostModel:
             order = costs.argsort(kind="stable")
             if self.forest and not self.forest.predict(trust_inputs(inputs, costs, order)) >= self.threshold:
                 return candidates[:0]
-        return candidates[order]
+        ranked: NDArray[np.intp] = candidates[order]
+        return ranked
 
     def ranker(self, solutions: Sequence[Solution], device: Device) -> Ranker:
         """Solutions are matched by name, so some may be taken out of the logic file."""

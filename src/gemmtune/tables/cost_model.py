@@ -1,5 +1,6 @@
 """Fitting the cost model that ranks our own Prediction tables."""
 
+import math
 import re
 from collections import Counter
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
-from gemmtune.library.learned import CostModel, Forest, Kernels, Layers, run_network, trust_inputs
+from gemmtune.library.learned import CostModel, Forest, Kernels, run_network, trust_inputs
 from gemmtune.library.learned_features import Tiling
 from gemmtune.tables.gate import SLOWER_GAIN
 from gemmtune.tables.kernels import filled_gain, split_sizes, squash
@@ -16,7 +17,8 @@ from gemmtune.tables.needs import workspace_needs
 from gemmtune.tables.networks import scaling, train_network
 
 _NETWORKS = 4
-_WIDTHS = (96, 64)
+_WIDTHS, _NARROW_WIDTHS = (96, 64), (48, 24)
+_PAIRS_FOR_FULL_WIDTH = 5000
 _MAX_PAIRS = 240_000
 _CONTENDER_LOSS = 0.12  # every pair this near the best is learned from, and only a sample of the rest
 _SAMPLED_SHARE = 0.2
@@ -25,7 +27,7 @@ _TIMING_TRAITS = 4
 _SETTING = re.compile(r"[A-Za-z]+_?\d+(?:[x_]\d+)*")
 
 _TREES = 64
-_SLOWER_COST = 0.15  # a size over 5 % slower is taken to cost this much more than it does
+_SLOWER_COST = 0.1  # a size over 5 % slower is taken to cost this much more than it does
 _SLOWER_SHARE = 0.03  # of all sizes; the promise is 5 %, and a sample of sizes scatters around this
 _LEAST_WORTH = -0.01  # the cost above makes a fair answer look a little worse than none
 
@@ -41,20 +43,29 @@ def fit_cost_model(data: Measurements, cus: int, has_pick: bool) -> CostModel:
     mean, spread = scaling(inputs)
     inputs = (inputs - mean) / spread
     part_of = split_sizes(data, _NETWORKS)
+    widths = _WIDTHS if len(inputs) >= _PAIRS_FOR_FULL_WIDTH else _NARROW_WIDTHS
     networks = []
     for part in range(_NETWORKS):
         seen = part_of[rows] != part
-        steps = max(round(0.5 * seen.sum() ** 0.8), 120)
-        (weights, biases), *rest = train_network(inputs[seen], targets[seen], _WIDTHS, steps, part)
+        steps = max(round(0.7 * seen.sum() ** 0.8), 120)
+        (weights, biases), *rest = train_network(inputs[seen], targets[seen], widths, steps, part)
         networks.append([(weights / spread[:, None], biases - (mean / spread) @ weights), *rest])
     if not has_pick:
         return CostModel(cus, kernels, networks, None, 0.0)
-    trials = [
-        _trial(networks[part_of[row]], kernels.inputs(problem, cus)[allowed[row]], gain[row, allowed[row]])
-        for row, problem in enumerate(data.problems)
-        if allowed[row].any()
-    ]
-    return CostModel(cus, kernels, networks, *_fit_trust(*map(np.array, zip(*trials, strict=True))))
+    # A mean of several stages is smoother than what a size is scored on, and would hide some slow sizes.
+    scored = np.where(np.isnan(data.fresh_gain), gain, data.fresh_gain)
+    trials, chosen = [], []
+    for row in np.flatnonzero(allowed.any(axis=1)):
+        columns = np.flatnonzero(allowed[row])
+        pair_inputs = kernels.inputs(data.problems[row], cus)[columns]
+        costs = run_network(networks[part_of[row]], pair_inputs)
+        order = costs.argsort(kind="stable")
+        trials.append(trust_inputs(pair_inputs, costs, order))
+        chosen.append((row, columns[order[0]]))
+    pairs = tuple(np.transpose(chosen))
+    return CostModel(
+        cus, kernels, networks, *_fit_trust(np.array(trials), gain[pairs], scored[pairs] < SLOWER_GAIN)
+    )
 
 
 def _describe(data: Measurements, cost: Matrix) -> Kernels:
@@ -70,7 +81,7 @@ def _describe(data: Measurements, cost: Matrix) -> Kernels:
 
 
 def _name_traits(names: list[str]) -> NDArray[np.bool_]:
-    """Whether each name has each of the settings, such as `custom_3` or `GRVW4`, that best divide the names."""
+    """For the settings that best divide the names, such as `custom_3` or `GRVW4`: who has them."""
     settings = [set(_SETTING.findall(name)) or {name} for name in names]
     counts = Counter(setting for each in settings for setting in sorted(each))
     balance = Counter({setting: min(count, len(names) - count) for setting, count in counts.items()})
@@ -88,15 +99,8 @@ def _pairs(
     return np.nonzero(taken)[0], np.concatenate(inputs), squash(loss[taken])
 
 
-def _trial(network: Layers, inputs: Matrix, gain: Matrix) -> tuple[Matrix, float]:
-    costs = run_network(network, inputs)
-    order = costs.argsort(kind="stable")
-    return trust_inputs(inputs, costs, order), float(gain[order[0]])
-
-
-def _fit_trust(inputs: Matrix, gain: NDArray[np.float64]) -> tuple[Forest, float]:
+def _fit_trust(inputs: Matrix, gain: Matrix, is_slower: NDArray[np.bool_]) -> tuple[Forest, float]:
     """A forest that predicts what answering is worth, and the worth below which too many sizes get slower."""
-    is_slower = gain < SLOWER_GAIN
     worth = gain.clip(-0.5, 0.25) - _SLOWER_COST * is_slower
     trees = ExtraTreesRegressor(
         _TREES,
@@ -108,7 +112,7 @@ def _fit_trust(inputs: Matrix, gain: NDArray[np.float64]) -> tuple[Forest, float
         random_state=0,
     ).fit(inputs, worth)
     order = np.argsort(-trees.oob_prediction_)
-    too_many = np.cumsum(is_slower[order]) > _SLOWER_SHARE * len(gain)
+    too_many = np.cumsum(is_slower[order]) > math.ceil(_SLOWER_SHARE * len(gain))
     threshold = float(trees.oob_prediction_[order[too_many.argmax()]]) if too_many.any() else -np.inf
     return _flatten(trees), max(threshold, _LEAST_WORTH)
 

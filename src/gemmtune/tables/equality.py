@@ -1,67 +1,103 @@
-"""Exact rows for our own logic: each measured size keeps its winner, or its pick in a tie."""
+"""Exact rows for our own logic: each measured problem keeps its winner, or its pick in a tie."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from gemmtune.outcome import Outcome
+from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution
+from gemmtune.tables.entries import Entry, entry_for
 from gemmtune.tables.measurements import Measurements
-from gemmtune.tables.needs import assumed_workspace
+from gemmtune.tables.needs import Workspace, assumed_workspace
+
+Strides = tuple[tuple[int, int], ...]
 
 
 class ExactRow(NamedTuple):
-    outcomes: Sequence[Outcome]  # the problems that its key reaches
-    solution: Solution  # with the workspace that it needs for them
+    outcomes: Sequence[Outcome]  # problems that no predicate tells apart, such as those with another beta
+    entry: Entry
     gflops: float
 
 
-def exact_rows(
+def exact_tables(
     outcomes: Iterable[Outcome], data: Measurements, kernels: Collection[str] | None
-) -> list[ExactRow]:
-    """One row a size, for the problems of one family. `kernels` limits the solutions that rows may name."""
-    by_size = defaultdict(list)
-    for outcome in outcomes:
-        by_size[outcome.problem[:4]].append(outcome)
-    rows = []
-    for _, sharing in sorted(by_size.items()):
-        if solution := _solution_for(sharing, data, kernels):
-            first = sharing[0]
-            gflops = first.problem.flops / first.winner_us / 1e3 if first.winner_us else 0.0
-            rows.append(ExactRow(sharing, _with_workspace(solution, sharing, data), round(gflops, 1)))
-    return rows
+) -> list[list[ExactRow]]:
+    """One family's tables, in the order they are to be tried. `kernels` limits the solutions that they name.
+
+    A table has one row a size. A size tuned with other strides or less workspace goes on in a later table.
+    """
+    by_size: defaultdict[object, defaultdict[tuple[Strides, int], list[Outcome]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for outcome in sorted(
+        outcomes, key=lambda outcome: (outcome.problem[:4], -(outcome.problem.workspace or 0))
+    ):
+        problem = outcome.problem
+        by_size[problem[:4]][_strides(problem), problem.workspace or 0].append(outcome)
+    rows_by_size = []
+    for variants in by_size.values():
+        rows = []
+        for (strides, offered), sharing in variants.items():
+            if not (solution := _solution_for(sharing, data, kernels)):
+                continue
+            is_least = all(offered <= other for same, other in variants if same == strides)
+            # It ran with what was offered, so it needs no more than that.
+            need = min(_workspace_bytes(solution, sharing[0], data), offered) if is_least else offered
+            entry = entry_for(solution, Workspace(need, 0))
+            if any(other != strides for other, _ in variants):
+                entry |= {
+                    f"AssertStride{x}Equal": {1: ld, 2: step}
+                    for x, (ld, step) in zip("ABCD", strides, strict=True)
+                }
+            time_us = sharing[0].winner_us
+            rows.append(
+                ExactRow(sharing, entry, round(sharing[0].problem.flops / time_us / 1e3, 1) if time_us else 0)
+            )
+        rows_by_size.append(rows)
+    return [list(filter(None, table)) for table in zip_longest(*rows_by_size)]
+
+
+def _strides(problem: Problem) -> Strides:
+    """A batch stride of -1 is not tested."""
+    layouts = map(problem.layout, "abcd")
+    return tuple((layout.ld, layout.stride if problem.batch > 1 else -1) for layout in layouts)
 
 
 def _solution_for(
     sharing: Sequence[Outcome], data: Measurements, kernels: Collection[str] | None
 ) -> Solution | None:
     """The winner, where that is agreed. Else the fastest that ran on all the problems, or none."""
-    winners = {outcome.winner.name: outcome.winner for outcome in sharing if outcome.winner}
-    wanted = [name for name in winners if name not in data.broken and (kernels is None or name in kernels)]
-    if len(winners) == len(wanted) == 1 and all(outcome.winner for outcome in sharing):
-        return winners[wanted[0]]
+    winner = sharing[0].winner
+    is_agreed = winner and all(outcome.winner and outcome.winner.name == winner.name for outcome in sharing)
+    if (
+        winner
+        and is_agreed
+        and winner.name not in data.broken
+        and (kernels is None or winner.name in kernels)
+    ):
+        return winner
     rows = [data.row_of[outcome.problem] for outcome in sharing if outcome.problem in data.row_of]
     if len(rows) < len(sharing) or not data.solutions:
         return None
+    pick_us = (data.calls * data.baseline_us)[rows]
     is_allowed = [kernels is None or name in kernels for name in data.names]
-    time_us = (data.calls * data.baseline_us)[rows] @ np.exp(-data.gain[rows])
-    time_us = np.where(np.isfinite(time_us) & is_allowed, time_us, np.inf)
-    best = int(time_us.argmin())
+    slowdown = pick_us @ np.expm1(-data.gain[rows])
+    slowdown = np.where(np.isfinite(slowdown) & is_allowed, slowdown, np.inf)
+    best = int(slowdown.argmin())
     # Problems that share a row need one valid answer. A lone one is better left to the library than slowed.
-    limit_us = np.inf if len(sharing) > 1 else np.nextafter(data.calls[rows] @ data.baseline_us[rows], np.inf)
-    return data.solutions[best] if time_us[best] < limit_us else None
+    is_good = slowdown[best] <= 0 or (len(sharing) > 1 and slowdown[best] < np.inf)
+    return data.solutions[best] if is_good else None
 
 
-def _with_workspace(solution: Solution, sharing: Sequence[Outcome], data: Measurements) -> Solution:
-    need = assumed_workspace(solution).for_problem(sharing[0].problem)
-    if (own := sharing[0].winner) and own.name == solution.name and own.workspace_bytes is not None:
-        need = own.workspace_bytes
-    elif sharing[0].problem in data.row_of and solution.name in data.column_of:
-        recorded = data.workspace_bytes[data.row_of[sharing[0].problem], data.column_of[solution.name]]
-        need = need if np.isnan(recorded) else int(recorded)
-    # It ran on each of them, so it needs no more than the least that they offer.
-    return solution._replace(
-        workspace_bytes=min(need, *(outcome.problem.workspace or 0 for outcome in sharing))
-    )
+def _workspace_bytes(solution: Solution, outcome: Outcome, data: Measurements) -> int:
+    if solution is outcome.winner and solution.workspace_bytes is not None:
+        return solution.workspace_bytes
+    if outcome.problem in data.row_of and solution.name in data.column_of:
+        recorded = data.workspace_bytes[data.row_of[outcome.problem], data.column_of[solution.name]]
+        if np.isfinite(recorded):
+            return int(recorded)
+    return assumed_workspace(solution).for_problem(outcome.problem)

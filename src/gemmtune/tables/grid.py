@@ -34,7 +34,7 @@ def fit_grid(data: Measurements) -> list[tuple[Key, int]]:
         for i, j, h in product(range(len(ms)), range(len(ns)), range(len(ks)))
         for k_end in k_ends[h]
     }
-    grid = Grid(list(cell_of), list(cell_of.values()))
+    grid = Grid(list(cell_of), list(cell_of.values()), distinct=[])
     cells = np.array([grid.search(size, 1, lambda cell: cell)[0] for size in data.sizes.tolist()])
     shape = len(ms), len(ns), len(ks)
     cost = _sum_by(np.ravel_multi_index(tuple(cells.T), shape), loss, int(np.prod(shape))).reshape(*shape, -1)

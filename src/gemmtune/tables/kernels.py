@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gemmtune.tables.measurements import Indices, Matrix, Measurements
 
-MAX_POOL = 256  # what a learned selection can score in its time
+MAX_POOL = 384  # what a learned selection can score in its time
 CURVE_LENGTH = 64
 
 _FINALISTS = 8
@@ -92,7 +92,7 @@ def filled_gain(data: Measurements) -> Matrix:
 
 
 def squash(loss: Matrix) -> Matrix:
-    """A learner's target: the few percent between the best solutions count for more than how bad the worst are."""
+    """A learner's target: a few percent among the best solutions matter more than how bad the worst are."""
     squashed: Matrix = np.arcsinh(np.minimum(loss, 1) / 0.1)
     return squashed
 

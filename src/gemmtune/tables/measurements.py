@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -215,7 +215,7 @@ def _assemble(
     column = np.full(len(nearest), -1)
     column[kept] = np.arange(len(kept))
 
-    def matrix(field: str, empty: np.generic) -> NDArray[np.generic]:
+    def matrix(field: str, empty: np.generic) -> NDArray[Any]:
         cells = np.full((len(timed), len(kept) + 1), empty)  # the last column takes what is left out
         for row, each in enumerate(timed):
             cells[row, column[each.solutions]] = getattr(each, field)

@@ -21,16 +21,15 @@ from gemmtune.library.learned import CostModel, model_path, write_model
 from gemmtune.library.query import traits_of
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
-from gemmtune.records import Solution
 from gemmtune.run import Run
 from gemmtune.tables.cost_model import fit_cost_model
-from gemmtune.tables.equality import ExactRow, exact_rows
+from gemmtune.tables.entries import MODEL_REACH, Entry, entry_for, general_entries, size_bounds
+from gemmtune.tables.equality import exact_tables
 from gemmtune.tables.gate import TOP
 from gemmtune.tables.grid import fit_grid
 from gemmtune.tables.kernels import pool
 from gemmtune.tables.measurements import Measurements
 from gemmtune.tables.mlp import fit_mlp, mlp_classes
-from gemmtune.tables.needs import Workspace, size_multiples, workspace_needs
 from gemmtune.tables.ranges import Interval
 from gemmtune.tables.target import (
     GRID,
@@ -44,12 +43,12 @@ from gemmtune.tables.target import (
     untuned_neighbours,
 )
 
-Entry = dict[str, Any]
-
-_REACH = 1.25  # how far past the sizes that it was fitted on a model may answer
+_INEXPRESSIBLE = "a logic file has no problem type for these types"
 
 
 class LogicTable:
+    is_opt_in = False
+
     def __init__(self, logic: LogicFile, model: CostModel | None = None) -> None:
         self.logic, self.model = logic, model
 
@@ -61,8 +60,7 @@ class LogicTable:
         return [solution.name for solution in self._selector.top(problem, TOP)]
 
     def write(self, folder: Path, is_active: bool) -> list[Path]:
-        kind = Path(self.logic.kind) if is_active else Path(SET_ASIDE, self.logic.kind)
-        path = folder / self.logic.architecture / kind / logic_file_name(self.logic)
+        path = _path_of(self.logic, folder, is_active)
         write_logic(path, self.logic)
         if not self.model:
             return [path]
@@ -70,23 +68,38 @@ class LogicTable:
         return [path, model_path(path)]
 
 
+def _path_of(logic: LogicFile, folder: Path, is_active: bool = True) -> Path:
+    return (
+        folder / logic.architecture / ("" if is_active else SET_ASIDE) / logic.kind / logic_file_name(logic)
+    )
+
+
+def _accepts(problem_type: dict[str, Any], problem: Problem) -> bool:
+    logic = LogicFile.create(architecture="any", problem_type=problem_type, kind="FreeSize", solutions=[{}])
+    library = library_from_logic([logic])
+    return library.selector().passes(library.solutions()[0], problem)
+
+
 class OwnLogic:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._families: dict[object, str] = {}  # by a problem's traits
         self._problem_types: dict[str, dict[str, Any]] = {}
-        self._rows: list[ExactRow] = []
+        self._exact: dict[Problem, str] = {}  # what the written rows are to select
 
     def family_of(self, problem: Problem) -> str:
         if (traits := traits_of(problem)) not in self._families:
             problem_type = problem_type_for(problem)
+            if not _accepts(problem_type, problem):
+                self._families[traits] = family_label(problem)
+                return family_label(problem)
             known = (family for family, other in self._problem_types.items() if other == problem_type)
             self._families[traits] = family = next(known, family_label(problem))
             self._problem_types[family] = problem_type
         return self._families[traits]
 
     def why_not(self, kind: str, family: str) -> str | None:
-        return None
+        return None if family in self._problem_types else _INEXPRESSIBLE
 
     def usable(self, family: str, data: Measurements) -> Measurements:
         return data
@@ -98,7 +111,7 @@ class OwnLogic:
         if kind == PREDICTION:
             provenance = self.run.provenance
             model = fit_cost_model(data, provenance.cus or 1, provenance.pick_source != "none")
-            return LogicTable(self._logic(family, kind, self._entries(data, _REACH)), model)
+            return LogicTable(self._logic(family, kind, self._entries(data, MODEL_REACH)), model)
         if kind == GRID:
             cells = fit_grid(data)
             used = sorted({column for _, column in cells})
@@ -107,25 +120,18 @@ class OwnLogic:
         assert kind == MLP
         data = mlp_classes(data)
         library = {"table": [0, len(data.solutions)], **fit_mlp(data, range(len(data.solutions)))}
-        return LogicTable(self._logic(family, kind, self._entries(data, _REACH), library=library))
+        return LogicTable(self._logic(family, kind, self._entries(data, MODEL_REACH), library=library))
 
     def unfitted(self, family: str, data: Measurements) -> Table | None:
-        kernels = self._small_set(data)
-        winners = {
-            o.winner.name: o.winner
-            for o in self._outcomes[family]
-            if o.winner and o.winner.name not in data.broken
-        }
-        solutions = (
-            [winners[name] for name in sorted(winners)]
-            if kernels is None
-            else data.only(kernels.__contains__).solutions
-        )
-        return (
-            LogicTable(self._logic(family, PREDICTION, [_entry(each) for each in solutions]))
-            if solutions
-            else None
-        )
+        if (kernels := self._small_set(data)) is not None:
+            solutions = data.only(kernels.__contains__).solutions
+        else:
+            winners = {
+                outcome.winner.name: outcome.winner for outcome in self._outcomes[family] if outcome.winner
+            }
+            solutions = [winners[name] for name in sorted(winners.keys() - data.broken)]
+        entries = [entry_for(solution) for solution in solutions]
+        return LogicTable(self._logic(family, PREDICTION, entries)) if entries else None
 
     def range_table(self, family: str, data: Measurements, intervals: Sequence[Interval]) -> Table:
         data = data.only({interval.solution for interval in intervals}.__contains__)
@@ -134,39 +140,40 @@ class OwnLogic:
 
     def write_exact(self, families: Mapping[str, Measurements], folder: Path) -> Exact:
         files = []
-        for family, data in families.items():
-            if not (rows := exact_rows(self._outcomes[family], data, self._small_set(data))):
-                continue
-            self._rows += rows
-            solutions = {(row.solution.name, row.solution.workspace_bytes or 0): row.solution for row in rows}
-            position = {key: number for number, key in enumerate(sorted(solutions))}
-            entries = [_entry(solutions[name, need], Workspace(need, 0)) for name, need in position]
-            logic_rows = [
-                LogicRow(
-                    outcomes[0].problem[:4], position[solution.name, solution.workspace_bytes or 0], gflops
-                )
-                for outcomes, solution, gflops in rows
-            ]
-            files += LogicTable(self._logic(family, "Equality", entries, logic_rows)).write(folder, True)
+        for family in (family for family in families if family in self._problem_types):
+            data = families[family]
+            for number, rows in enumerate(exact_tables(self._outcomes[family], data, self._small_set(data))):
+                entries = {repr(row.entry): row.entry for row in rows}
+                position = {key: place for place, key in enumerate(entries)}
+                table = [
+                    LogicRow(row.outcomes[0].problem[:4], position[repr(row.entry)], row.gflops)
+                    for row in rows
+                ]
+                logic = self._logic(family, "Equality", list(entries.values()), table)
+                path = _path_of(logic, folder)
+                files.append(path.with_stem(f"{path.stem}_{number:03}") if number else path)
+                write_logic(files[-1], logic)
+                self._exact |= {
+                    each.problem: row.entry["SolutionNameMin"] for row in rows for each in row.outcomes
+                }
         return Exact(files, self._notes_on_exact_rows())
 
-    def read_back(
+    def finish(
         self, folder: Path, active: Mapping[str, Sequence[Table]], families: Mapping[str, Measurements]
     ) -> None:
-        expected = {outcome.problem: row.solution.name for row in self._rows for outcome in row.outcomes}
+        expected = dict(self._exact)
         if not expected and not any(active.values()):
             return
         selector = load_library(folder).selector()
         for family, tables in active.items():
-            for problem in untuned_neighbours(families[family]) if tables else ():
+            for problem in untuned_neighbours(families[family].tuned.problems) if tables else ():
                 answers = (name for table in tables for name in table.top(problem))
                 expected.setdefault(problem, next(answers, ""))
         for problem, name in expected.items():
             found = next((solution.name for solution in selector.top(problem, 1)), "")
             if found != name:
-                raise GemmtuneError(
-                    f"{folder}: read back, {problem.label} selects {found or 'nothing'}, not {name or 'nothing'}"
-                )
+                both = f"{found or 'nothing'}, not {name or 'nothing'}"
+                raise GemmtuneError(f"{folder}: read back, {problem.label} selects {both}")
 
     @cached_property
     def _outcomes(self) -> Mapping[str, list[Outcome]]:
@@ -180,16 +187,15 @@ class OwnLogic:
         return set(pool(data.tuned, max_kernels).names) if max_kernels else None
 
     def _notes_on_exact_rows(self) -> list[str]:
-        served = {outcome.problem: row.solution.name for row in self._rows for outcome in row.outcomes}
-        lost = sum(
-            o.ships and served.get(o.problem) != (o.winner and o.winner.name) for o in self.run.outcomes
+        winners = (
+            (each.problem, each.winner.name) for each in self.run.outcomes if each.ships and each.winner
         )
-        if not lost:
-            return []
-        return [
-            f"For {lost} of the tuned problems the exact rows do not name the winner: it is outside `max_kernels`, "
-            "it failed on another problem, or problems that the logic cannot tell apart share a solution valid for all."
-        ]
+        lost = sum(self._exact.get(problem) != name for problem, name in winners)
+        note = (
+            f"For {lost} of the tuned problems the exact rows do not name the winner: it is outside "
+            "`max_kernels`, it failed elsewhere, or logic cannot express the problem's types or scalars."
+        )
+        return [note] if lost else []
 
     def _logic(
         self,
@@ -211,33 +217,6 @@ class OwnLogic:
         )
 
     def _entries(self, data: Measurements, reach: float | None) -> list[Entry]:
-        """With predicates that keep each solution to the sort of problem that it was timed on."""
-        entries = list(map(_entry, data.solutions, workspace_needs(data)))
-        if self.run.provenance.backend == "cublaslt":
-            for entry, multiples in zip(entries, size_multiples(data), strict=True):
-                entry["AssertSizeMultiple"] = dict(zip((0, 1, 3), multiples, strict=True))
-        if reach:
-            for entry in entries:
-                entry["AssertSizeGreaterThan"] = dict(
-                    enumerate(max(int(size / _REACH), 1) - 1 for size in data.sizes.min(axis=0))
-                )
-                entry["AssertSizeLessThan"] = dict(
-                    enumerate(int(size * reach) + 1 for size in data.sizes.max(axis=0))
-                )
-        return entries
-
-
-def _entry(solution: Solution, workspace: Workspace | None = None) -> Entry:
-    entry = {
-        "SolutionNameMin": solution.name,
-        "MacroTile0": solution.tile_m,
-        "MacroTile1": solution.tile_n,
-        "DepthU": solution.tile_k,
-        "GlobalSplitU": solution.split_k,
-        "ClusterDim": [solution.cluster_m, solution.cluster_n]
-        if solution.cluster_m and solution.cluster_n
-        else None,
-        "WorkspaceBytes": workspace and workspace.fixed_bytes,
-        "WorkspaceBytesPerElement": workspace and workspace.bytes_per_element,
-    }
-    return {key: value for key, value in entry.items() if value}
+        entries = general_entries(data, needs_alignment=self.run.provenance.backend == "cublaslt")
+        bounds = size_bounds(data, reach) if reach else {}
+        return [entry | bounds for entry in entries]

@@ -1,4 +1,4 @@
-"""Fitting a family's Range table and scoring it. Its borders need the probes, so this follows their timing."""
+"""Fitting a family's Range table and scoring it. This comes after the probes have been timed."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

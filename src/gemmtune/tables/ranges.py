@@ -82,7 +82,7 @@ def _border_counts(first: int, last: int) -> NDArray[np.int64]:
 def _gain_between(
     data: Measurements, low: int, high: int, columns: NDArray[np.intp], counts: NDArray[np.int64], cus: int
 ) -> NDArray[np.float64]:
-    """A solution's time rises in steps, with each wave or tile. The library's rises evenly: it changes tile."""
+    """A solution's time rises in steps, by waves or tiles. The pick changes tile, so its rises evenly."""
     problem, n_low = data.problems[high], data.problems[low].n
     low_us, high_us = (data.baseline_us[row] * np.exp(-data.gain[row, columns, None]) for row in (low, high))
     points = np.concatenate([[n_low], counts])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json, write_text
 from gemmtune.run import LOGIC, REJECTED, RESULTS, SCORES, TIMINGS, Run
 from gemmtune.tables.gate import Score, not_enough_data, score_trials
@@ -37,19 +38,27 @@ def score_tables(run: Run) -> None:
     timed = read_measurements(TIMINGS, run.outcomes, target.family_of)
     families = {family: _shippable(run, target.usable(family, data)) for family, data in timed.items()}
     exact = target.write_exact(families, LOGIC)
-    entries, active = [], {}
+    entries = []
+    active: dict[str, list[Table]] = {}
     ranges: list[TokenRange] = []
     for family, data in families.items():
         with threadpool_limits(1):
             judged = list(
                 _judge(run, target, family, timed[family], data, trials.get(family, FamilyTrials()))
             )
-        chosen = _answering(judged)
-        active[family] = [each.table for each in chosen if each.table]
-        for each in judged:
-            entries.append({"family": family, "baseline": _baseline(run)} | _write(each, each in chosen))
-            ranges += token_ranges(data, each.intervals) if each.score.passed and each.intervals else ()
-    target.read_back(LOGIC, active, families)
+        active[family] = []
+        has_general = False
+        for each in sorted(judged, key=lambda each: (not each.score.passed, -(each.score.speedup_low or 0))):
+            # The surest table answers. A Range covers only its shapes, so the next answers behind it.
+            is_opt_in = bool(each.table and each.table.is_opt_in)
+            entry = _write(each, is_active=is_opt_in or not has_general)
+            entries.append({"family": family, "baseline": _baseline(run)} | entry)
+            if each.table and entry["active"]:
+                active[family].append(each.table)
+                has_general |= each.kind != RANGE and not is_opt_in
+            if entry["passed"] and each.intervals:
+                ranges += token_ranges(data, each.intervals)
+    target.finish(LOGIC, active, families)
     write_ranges(ranges)
     curves = {family: kernel_curve(data.tuned, run.config.max_kernels) for family, data in timed.items()}
     scores = {
@@ -93,12 +102,16 @@ def _judge(
         else:
             score = score_trials(timed, _timed_trials(run, timed, trials.by_kind[kind]), _baseline(run))
             if not (table := target.fit(kind, family, data.tuned)) and score.passed:
-                score = replace(score, passed=False, reason="no solution for it has passed its check")
+                score = replace(
+                    score,
+                    passed=False,
+                    reason="with all the sizes, and only checked solutions, there is nothing to put in it",
+                )
             yield Judged(kind, table, score)
 
 
 def _timed_trials(run: Run, data: Measurements, trials: Sequence[Trial]) -> list[Trial]:
-    """Without those that the time budget cut off: a choice that was never timed must not count as the pick."""
+    """Without those that the time budget cut off: an untimed choice must not count as the pick."""
     if run.provenance.replayed:
         return list(trials)
     requested = {request.problem for request in run.requests}
@@ -106,30 +119,19 @@ def _timed_trials(run: Run, data: Measurements, trials: Sequence[Trial]) -> list
     return [trial for trial in trials if trial.problem in served or trial.problem not in requested]
 
 
-def _answering(judged: Sequence[Judged]) -> list[Judged]:
-    """The general table that is surest to gain most, behind the Range table if that one is surer still."""
-    passed = sorted(
-        (each for each in judged if each.score.passed), key=lambda each: -(each.score.speedup_low or 0)
-    )
-    return passed[: 2 if passed and passed[0].kind == RANGE else 1]
-
-
 def _write(judged: Judged, is_active: bool) -> dict[str, Any]:
     kind, table, score, _ = judged
     files = []
-    if table and score.passed:
-        files = table.write(LOGIC, is_active)
-    elif table:
-        files = table.write(REJECTED, True)
-        write_text(files[0].with_suffix(".reason.txt"), f"{score.reason}\n")
+    try:
+        if table:
+            files = table.write(LOGIC, is_active) if score.passed else table.write(REJECTED, True)
+    except GemmtuneError as error:
+        score = replace(score, passed=False, reason=f"{score.reason}; it could not be written: {error}")
+    if files and not score.passed:
+        write_text(files[0].with_name(f"{files[0].name.partition('.')[0]}.reason.txt"), f"{score.reason}\n")
     names = _in_results(files)
-    return {
-        "kind": kind,
-        **asdict(score),
-        "active": is_active,
-        "file": next(iter(names), None),
-        "files": names,
-    }
+    written = {"active": is_active and score.passed, "file": next(iter(names), None), "files": names}
+    return {"kind": kind, **asdict(score), **written}
 
 
 def _in_results(paths: Sequence[Path]) -> list[str]:

@@ -21,11 +21,16 @@ _FAMILY_FIELDS = (
 
 
 class Table(Protocol):
+    is_opt_in: bool  # whether the library asks it only under a selection method other than the default
+
     def top(self, problem: Problem) -> list[str]:
         """The first choices, through the library's own selection code."""
 
     def write(self, folder: Path, is_active: bool) -> list[Path]:
-        """Write the table and its side files, the table first. Only an active one answers from `folder`."""
+        """Write the table and its side files, the table first. Only an active one answers from `folder`.
+
+        Raises GemmtuneError, having written nothing, if the library's files cannot take it.
+        """
 
 
 class Exact(NamedTuple):
@@ -53,10 +58,10 @@ class Target(Protocol):
 
     def write_exact(self, families: Mapping[str, Measurements], folder: Path) -> Exact: ...
 
-    def read_back(
+    def finish(
         self, folder: Path, active: Mapping[str, Sequence[Table]], families: Mapping[str, Measurements]
     ) -> None:
-        """Raise GemmtuneError unless the written folder answers as the exact rows and the active tables do."""
+        """Called once all is written. Raises GemmtuneError if the folder does not answer as it should."""
 
 
 def family_label(problem: Problem) -> str:
@@ -72,9 +77,8 @@ def family_label(problem: Problem) -> str:
     return " ".join(words)
 
 
-def untuned_neighbours(data: Measurements) -> list[Problem]:
+def untuned_neighbours(tuned: Sequence[Problem]) -> list[Problem]:
     """Problems next to some of the tuned ones, which no exact row answers."""
-    tuned = data.tuned.problems
     sizes = {problem[:4] for problem in tuned}
     neighbours = (with_tokens(problem, problem.n + 1) for problem in tuned[:: len(tuned) // _NEIGHBOURS + 1])
     return [problem for problem in neighbours if problem[:4] not in sizes]
