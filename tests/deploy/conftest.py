@@ -24,8 +24,9 @@ def tiny_source(tmp_path_factory):
 
 
 @pytest.fixture
-def tiny(tiny_source, tmp_path, in_run):
+def tiny(tiny_source, tmp_path, in_run, monkeypatch):
     """A copy of the invented library to tune, with its logic folder as `tiny.logic`."""
+    monkeypatch.setattr("gemmtune.deploy.readback.SAMPLE_SIZE", 40)
     copy = shutil.copytree(tiny_source, tmp_path / "rocm")
     tuning = Tuning(copy / "library")
     tuning.logic = copy / "logic"

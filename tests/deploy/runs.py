@@ -47,6 +47,7 @@ class Tuning:
     def win(self, problem, winner, workspace_bytes=0, **fields):
         """`winner` is a name or an index."""
         solution = timed(self.library.solution(winner), workspace_bytes)
+        assert solution.name != self.selector.pick(problem).name
         return win(problem, timed(self.selector.pick(problem)), solution, **fields)
 
     def tie(self, problem, **fields):

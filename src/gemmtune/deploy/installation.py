@@ -64,12 +64,30 @@ class Installation:
     def accepts(self, timed: Solution, problem: Problem) -> bool:
         return self.selector.passes(self.solution(timed), as_posed(problem))
 
+    def workspace_bytes(self, timed: Solution, problem: Problem) -> int:
+        return self.solution(timed).launch.workspace_bytes(self.selector.query(problem))
+
     def picked_index(self, problem: Problem) -> int | None:
         return picked_index(self.selector, problem)
 
     @cached_property
     def master_file(self) -> tensile.CompiledFile:
         return tensile.read_compiled(self.master)
+
+
+def emulated_installation(run: Run) -> Installation | None:
+    """None unless the emulation knows every winner. Routes that only name indices can do without it."""
+    if run.provenance.backend != "hipblaslt":
+        return None
+    try:
+        installation = Installation.of(run)
+        for outcome in run.outcomes:
+            if outcome.ships and outcome.winner:
+                installation.accepts(outcome.winner, outcome.problem)
+                installation.workspace_bytes(outcome.winner, outcome.problem)
+    except GemmtuneError:
+        return None
+    return installation
 
 
 def picked_index(selector: tensile.Selector, problem: Problem) -> int | None:

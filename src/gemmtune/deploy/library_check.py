@@ -66,7 +66,7 @@ def _ask(
 ) -> dict[Problem, Answer]:
     """As an application would: the shared library that was timed, with the variables set."""
     answers: dict[Problem, Answer] = {}
-    for some in cache_rounds(problems):
+    for some in [list(problems)] if override_file else cache_rounds(problems):  # overrides are not cached
         given = ask_library(
             some,
             library_folder=Path(provenance.details["library_file"]).parent,

@@ -45,8 +45,11 @@ class LogicFormat(Format):
         self._own_files = [
             each
             for each in tree.outlines
-            if (each.architecture, each.cu_count) == (provenance.arch, provenance.cus)
+            if self.selector.device.has_reduced_cus
+            and (each.architecture, each.cu_count) == (provenance.arch, provenance.cus)
         ]
+        placeholders = installation.library.master(provenance.arch).placeholders()
+        self._installed_order = list(dict.fromkeys(node.name for _, node in placeholders))
         self._target = cache(self._find_target)
         self._shard_rank = cache(lambda shard: _rank(tree.shards[shard][0]))
 
@@ -55,20 +58,13 @@ class LogicFormat(Format):
 
     def _find_target(self, compiled: Solution) -> Target:
         entry = self.tree.entry_of(compiled)
-        # A row in a general file would also change other devices, so a device's own files come first.
+        # A row in a general file would also change other devices, so a reduced one's own files come first.
         hardware = self._own_files[0] if self._own_files and not entry.file.cu_count else entry.file
         blank = LogicText.blank_equality(entry.file, hardware).logic
         return Target(entry, hardware, blank.shard_name, _rank(blank))
 
     def key(self, problem: Problem) -> Hashable:
-        return (
-            size_of(problem),
-            problem.trans_a,
-            problem.trans_b,
-            problem.a_type,
-            problem.b_type,
-            problem.d_type,
-        )
+        return size_of(problem), problem.trans_a, problem.trans_b  # `reaches` tells types apart
 
     def obstacle(self, outcome: Outcome) -> str | None:
         try:
@@ -90,8 +86,10 @@ class LogicFormat(Format):
 
     def _shard_in_the_way(self, target: Target, problem: Problem) -> str | None:
         installed = self.installation.selector.pick(problem)
-        if installed and "_Contraction_" in installed.shard and installed.shard not in self.tree.shards:
-            return f"{installed.shard}, whose files are not in this tree"
+        order = self._installed_order
+        # The tree may be only a part of the library's source.
+        if installed and target.shard in order and installed.shard in order[: order.index(target.shard)]:
+            return installed.shard
         pick = self.selector.pick(problem)
         if pick and pick.shard != target.shard and self._shard_rank(pick.shard) <= target.rank:
             return pick.shard

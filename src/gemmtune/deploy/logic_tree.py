@@ -4,7 +4,7 @@ Names in logic files are stale, so an entry is known by its shard, its label and
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ class LogicTree:
                 f"{root}: not a folder with logic files; `logic` names upstream's logic folder"
             )
         self._master = LogicMaster(self.outlines, root, None, are_outlines=True)
-        self._by_signature: dict[str, dict[str, list[LogicSolution]]] = {}
+        self._by_signature: dict[str, dict[Hashable, list[LogicSolution]]] = {}
         self._compiled_kinds: dict[Path, dict[Any, set[str]]] = {}
 
     @cached_property

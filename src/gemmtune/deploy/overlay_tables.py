@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmtune.deploy.installation import Installation
-from gemmtune.deploy.rows import Format, Row, size_of, winner_of
+from gemmtune.deploy.rows import Format, Row, Size, size_of, winner_of
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import CompiledFile, Solution, operation_identifier, split_name
 from gemmtune.library import records_for as make
@@ -46,7 +46,7 @@ class OverlayFormat(Format):
     def reaches(self, owner: Outcome, other: Problem) -> bool:
         return self.installation.accepts(winner_of(owner), other)
 
-    def guard(self, problem: Problem) -> Record:
+    def guard(self, problem: Problem) -> list[Record]:
         """A row serves any strides, unless its size was tuned with several."""
         tests = list(_epilogue_tests(problem))
         if len(self._strides[_kind(problem)]) > 1:
@@ -55,7 +55,7 @@ class OverlayFormat(Format):
                 tests.append(make.predicate(test, index=1, value=layout.ld))
                 if problem.batch > 1:
                     tests.append(make.predicate(test, index=2, value=layout.stride))
-        return make.all_of(tests)
+        return tests
 
 
 def _kind(problem: Problem) -> Hashable:
@@ -132,12 +132,23 @@ def _guarded_equality_tables(members: Sequence[tuple[Row, Solution]], file_forma
         # A shard may hold several problem types, and of equal keys in one table only one is tried.
         name = repr((guard, _types_of(row.problem), row.problem.aux))
         guards[name] = guard
-        entries[name].append((list(size_of(row.problem)), solution.index, row.gflops))
-    marker = make.predicate("EqualityMatching")
-    tables = {
-        name: make.rows("Problem", [(marker, make.matching("Equality", entries[name]))]) for name in guards
-    }
-    return make.rows("Problem", [(guards[name], table) for name, table in tables.items()])
+        entries[name].append((size_of(row.problem), solution.index, row.gflops))
+    tables = []
+    for name, guard in guards.items():
+        last_size, _, _ = entries[name][-1]
+        table = make.predicate("EqualityMatching"), make.matching("Equality", entries[name])
+        tables.append((make.all_of([*guard, _at_most(last_size)]), make.rows("Problem", [table])))
+    return make.rows("Problem", tables)
+
+
+def _at_most(size: Size) -> Record:
+    """In a table's order. For a larger key, 6.4 reads past the end of an Equality table, and may crash."""
+    equal = [make.predicate("SizeEqual", index=axis, value=value) for axis, value in enumerate(size)]
+    below = [
+        make.all_of([*equal[:axis], make.predicate("SizeLessThan", index=axis, value=value)])
+        for axis, value in enumerate(size)
+    ]
+    return make.predicate("Or", value=[*below, make.all_of(equal)])
 
 
 def _guards_of(prefix: str, installation: Installation) -> list[Record]:

@@ -173,11 +173,16 @@ class Winners:
         return ratios
 
 
+def _label(problem: Problem) -> str:
+    epilogue = ["bias"] * problem.bias + [problem.activation] * (problem.activation != "none")
+    return " ".join([problem.label, *epilogue])
+
+
 def describe_left_out(left_out: Mapping[Problem, str]) -> Iterable[str]:
     """One line for each reason."""
     labels = defaultdict(list)
     for problem, reason in left_out.items():
-        labels[reason].append(problem.label)
+        labels[reason].append(_label(problem))
     for reason, some in labels.items():
         more = f"; and {len(some) - 3} more" if len(some) > 3 else ""
         yield f"{len(some)} not shipped, {reason} ({'; '.join(some[:3])}{more})"

@@ -2,15 +2,14 @@
 
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from gemmtune.csvio import write_csv
 from gemmtune.deploy.aiter import write_aiter
-from gemmtune.deploy.installation import Installation, library_folder
+from gemmtune.deploy.installation import Installation, emulated_installation, library_folder
 from gemmtune.deploy.logic import ship_logic
 from gemmtune.deploy.overlay import write_overlay
 from gemmtune.deploy.override import write_override
@@ -20,11 +19,12 @@ from gemmtune.deploy.route import Route
 from gemmtune.deploy.rows import Winners, describe_left_out, winner_of
 from gemmtune.deploy.tables import write_tables
 from gemmtune.deploy.tunableop import write_tunableop
-from gemmtune.deploy.workspace import workspace_need
+from gemmtune.deploy.workspace import WorkspaceNeed, workspace_need
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json, write_text
 from gemmtune.problems.columns import PROBLEM_COLUMNS
-from gemmtune.run import DEPLOY, SHIPPED, Run
+from gemmtune.problems.workload import counted
+from gemmtune.run import DEPLOY, RESULTS, SHIPPED, Run
 from gemmtune.tables.verified import verified_shards
 
 logger = logging.getLogger(__name__)
@@ -37,25 +37,17 @@ def deploy(run: Run) -> None:
     folder = DEPLOY.absolute()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
+    installation = emulated_installation(run)
     routes, records = [], []
-    for name, write in _writers(run, folder).items():
-        earlier = set(folder.iterdir())
-        try:
-            route = replace(write(), name=name)
-        except GemmtuneError as error:
-            route = Route(name, notes=[str(error)])
-        except OSError as error:
-            route = Route(name, notes=[f"{error.filename}: {error.strerror}"])
-        written = sorted(set(folder.iterdir()) - earlier)
-        if not route.shipped:
-            for path in written:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for name, write in _writers(run, installation, folder).items():
+        route, files = _attempt(name, write, folder)
+        record = _record(route, files, workspace_need(run, route.served, installation))
         routes.append(route)
-        records.append(record := _record(run, route, written))
-        result = (
-            f"{len(route.served)} winners" if route.shipped else f"not shipped: {' '.join(record['notes'])}"
-        )
-        logger.info("%s: %s", name, result)
+        records.append(record)
+        if route.shipped:
+            logger.info("%s: shipped, with %s", name, counted(len(route.served), "winner"))
+        for note in describe_left_out(route.left_out) if route.shipped else record["notes"]:
+            logger.info("%s: %s", name, note)
 
     wins = sum(outcome.ships for outcome in run.outcomes)
     notes = _notes(run, wins, routes)
@@ -65,7 +57,7 @@ def deploy(run: Run) -> None:
     write_json(SHIPPED, {"routes": records, "notes": notes})
 
 
-def _writers(run: Run, folder: Path) -> Writers:
+def _writers(run: Run, emulated: Installation | None, folder: Path) -> Writers:
     """Most recommended first."""
     winners = Winners(run)
     tables: Writers = {"logic": lambda: write_tables(run, folder / "logic")}
@@ -75,49 +67,63 @@ def _writers(run: Run, folder: Path) -> Writers:
     if run.provenance.backend != "hipblaslt":
         return tables
 
-    installation = cache(lambda: Installation.of(run))
-    if_installed = installation if library_folder(run) else lambda: None
-    writers: Writers = {"overlay": lambda: write_overlay(winners, installation(), folder / "library")}
-    if shards := verified_shards():
-        destination = folder / "library-tables"
-        writers["overlay-tables"] = lambda: write_overlay(winners, installation(), destination, shards)
-    writers["override"] = lambda: write_override(winners, if_installed(), folder / "override.txt")
+    def overlay(name: str, shards: Sequence[Path]) -> Route:
+        # Without the emulation there is no overlay, and trying again raises the cause.
+        return write_overlay(winners, emulated or Installation.of(run), folder / name, shards)
+
+    writers: Writers = {"overlay": lambda: overlay("library", ())}
+    if refitted := verified_shards():
+        writers["overlay-tables"] = lambda: overlay("library-tables", refitted)
+    writers["override"] = lambda: write_override(winners, emulated, folder / "override.txt")
     writers |= tunableop
-    writers["aiter"] = lambda: write_aiter(winners, if_installed(), folder / "aiter_tuned_gemm.csv")
+    writers["aiter"] = lambda: write_aiter(winners, emulated, folder / "aiter_tuned_gemm.csv")
     return writers | ({"logic": lambda: ship_logic(run, folder / "logic")} if library_folder(run) else tables)
 
 
-def _record(run: Run, route: Route, written: list[Path]) -> dict[str, Any]:
-    left_out = list(describe_left_out(route.left_out))
-    record = {"name": route.name, "shipped": route.shipped, "problems": len(route.served)}
+def _attempt(name: str, write: Callable[[], Route], folder: Path) -> tuple[Route, list[Path]]:
+    """The route, and the files other than links that it left in `folder`."""
+    earlier = set(folder.iterdir())
+    try:
+        route = replace(write(), name=name)
+    except (GemmtuneError, OSError) as error:
+        route = Route(name, notes=[str(error)])
+    written = sorted(set(folder.iterdir()) - earlier)
     if not route.shipped:
-        reasons = [*route.notes, *left_out] or ["No winner to ship."]
-        return record | {"verified": "", "files": [], "lines": [], "notes": reasons}
-    need = workspace_need(run, route.served)
-    # aiter has a workspace of its own, and logic files are not used by setting variables.
-    settings = [] if route.name in ("aiter", "logic") else need.lines
-    files = [file for path in written for file in (path, *sorted(path.rglob("*")))]
-    own_files = [file for file in files if file.is_file() and not file.is_symlink()]
-    return record | {
+        for path in written:
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+    files = (file for path in written for file in (path, *sorted(path.rglob("*"))))
+    return route, [file for file in files if file.is_file() and not file.is_symlink()]
+
+
+def _record(route: Route, files: list[Path], need: WorkspaceNeed) -> dict[str, Any]:
+    notes, lines = [*route.notes, *describe_left_out(route.left_out)], list(route.lines)
+    if route.shipped:
+        # aiter has a workspace of its own, and logic files are not turned on by variables.
+        uses_setting = route.name not in ("aiter", "logic")
+        notes.insert(0, f"{need.amount} {need.setting}".strip() if uses_setting else need.amount)
+        lines += need.lines if uses_setting else []
+    return {
+        "name": route.name,
+        "shipped": route.shipped,
+        "problems": len(route.served),
         "verified": route.verified,
-        "files": [str(file.relative_to(DEPLOY.parent.absolute())) for file in own_files],
-        "lines": [*route.lines, *settings],
-        "notes": [need.sentence, *route.notes, *left_out],
+        "files": [str(file.relative_to(RESULTS.absolute())) for file in files],
+        "lines": lines,
+        "notes": notes or ["No winner to ship."],
     }
 
 
 def _notes(run: Run, wins: int, routes: list[Route]) -> list[str]:
-    notes = (
-        [] if wins else ["No solution was shown to beat the library's pick, so there is no winner to ship."]
-    )
-    if sum(route.shipped for route in routes) > 1:
+    notes = []
+    if not wins:
+        notes.append("No solution was shown to beat the library's pick, so there is no winner to ship.")
+    elif sum(route.shipped for route in routes) > 1:
         notes.append("One route is enough. coverage.csv lists what each carries.")
     if run.provenance.replayed and run.provenance.backend in ("hipblaslt", "cublaslt"):
         notes.append("These timings were replayed from a recording, so nothing was checked on a device.")
-    if listed := ", ".join(
-        f"{name}={value}" for name, value in run.provenance.settings.items() if name.isupper()
-    ):
-        notes.append(f"Timed with {listed}; the application should run with the same.")
+    variables = [f"{name}={value}" for name, value in run.provenance.settings.items() if name.isupper()]
+    if variables:
+        notes.append(f"Timed with {', '.join(variables)}; the application should run with the same.")
     return notes
 
 
