@@ -15,6 +15,7 @@ from gemmtune.records import Provenance, Solution
 from gemmtune.report.evidence import gather_evidence
 from gemmtune.report.findings import Findings
 from gemmtune.report.roofline import find_roofline
+from gemmtune.report.selection_csv import write_selection
 from gemmtune.report.step import write_report
 from gemmtune.report.summary import summarize
 from gemmtune.timings import SAMPLE_SCHEMA, write_timings
@@ -174,6 +175,7 @@ def store_run(
         paths.write_provenance(provenance)
         paths.write_plan(paths.Plan({outcome.problem: outcome.calls for outcome in outcomes}, skipped or {}))
         paths.write_outcomes(outcomes)
+        write_selection(outcomes)
         tables = ((each.problem, _table(rows(each))) for each in outcomes)
         write_timings(paths.TIMINGS, provenance, tables)
         write_json(paths.SCORES, NO_SCORES | (scores or {}))

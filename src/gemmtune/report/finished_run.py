@@ -16,7 +16,7 @@ from gemmtune.problems.values import parse_named, parse_real, parse_whole
 from gemmtune.records import Stage
 from gemmtune.report.change import Timed
 from gemmtune.report.summary_file import Summary, read_summary
-from gemmtune.run import RESULTS, SELECTION, SUMMARY, TIMINGS
+from gemmtune.run import SELECTION, SUMMARY, TIMINGS
 from gemmtune.timings import read_timings
 
 _COLUMNS = ("calls", "verdict", "pick", "pick_us", "winner", "winner_us")
@@ -34,16 +34,8 @@ class FinishedRun(NamedTuple):
     results: dict[Problem, Result]
 
 
-def results_folder(path: Path) -> Path | None:
-    """Given a run's directory or its results."""
-    return next((folder for folder in (path, path / RESULTS) if (folder / SELECTION.name).is_file()), None)
-
-
-def read_run(path: Path) -> FinishedRun:
-    folder = results_folder(path)
-    if folder is None:
-        raise GemmtuneError(f"{path}: not a run: it has no {SELECTION.name}")
-    for name in (SUMMARY.name, TIMINGS.name):
+def read_run(folder: Path) -> FinishedRun:
+    for name in (SELECTION.name, SUMMARY.name, TIMINGS.name):
         if not (folder / name).exists():
             raise GemmtuneError(f"{folder}: {name} is missing; let the run finish first")
     summary = read_summary(folder / SUMMARY.name)
@@ -72,15 +64,17 @@ def _parse_result(cells: Mapping[str, str]) -> Result:
             time_us = parse_named(f"{role}_us", cell, parse_real)
             if time_us <= 0:
                 raise GemmtuneError(f"{role}_us is {cell}, and a time must be above 0")
-            # The apostrophe keeps a spreadsheet from reading a name as a formula.
-            timed[role] = Timed(cells[role].removeprefix("'"), time_us, math.nan)
+            timed[role] = Timed(cells[role], time_us, math.nan)
     return Result(parse_named("calls", cells["calls"], parse_whole), cells["verdict"], timed)
 
 
 def _scatter(rows: pd.DataFrame, solution: str) -> float:
     """From the quartiles of the most careful stage with enough samples, so an outlier does not count."""
     times_us = rows["time_us"].to_numpy()
-    own = np.asarray(rows["solution"].array == solution) & np.isfinite(times_us)
+    # In the CSV, an apostrophe keeps a spreadsheet from reading a name as a formula.
+    names = rows["solution"].array
+    own = np.asarray(names == solution)
+    own = (own if own.any() else np.asarray(names == solution.removeprefix("'"))) & np.isfinite(times_us)
     stages = np.asarray(rows["stage"].array[own])
     for stage in (Stage.CONFIRM, Stage.PLAYOFF, Stage.SEARCH):
         samples_us = times_us[own][stages == stage.value]

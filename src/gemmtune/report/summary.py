@@ -19,7 +19,7 @@ _QUOTE_WIDTH = 160
 
 _PICK_SOURCE_WARNINGS = {
     "emulated": "The picks were emulated from the library's tables, not asked of the library itself.",
-    "none": "The recording has no picks, so the best single kernel stands in for the library.",
+    "none": "The recording has no picks: gains are over the best single kernel, and are not confirmed wins.",
 }
 _FAULT_PHRASES = {Status.WRONG: "gave wrong output", Status.CRASHED: "crashed", Status.HUNG: "hung"}
 
@@ -93,7 +93,7 @@ def _measurement_warnings(
     if totals["unconfirmed"]:
         yield (
             f"Too few repeats to confirm a win on {counted(totals['unconfirmed']['problems'], 'problem')}: "
-            f"that takes {MIN_PAIRS} samples of each side that played no part in the choice."
+            f"a recording needs {2 * MIN_PAIRS}, half to choose and half to confirm."
         )
     if provenance.pick_source in _PICK_SOURCE_WARNINGS:
         yield _PICK_SOURCE_WARNINGS[provenance.pick_source]

@@ -19,9 +19,11 @@ def write_summary(path: Path, summary: Summary) -> None:
 def read_summary(path: Path) -> Summary:
     try:
         summary: Summary = json.loads(path.read_bytes())
-        newer = summary["format_version"] > FORMAT_VERSION
+        if (version := summary["format_version"]) > FORMAT_VERSION:
+            raise GemmtuneError(f"{path}: summary format {version} needs a newer gemmtune")
+        complete = summary.keys() >= {"min_gain", "totals", "provenance"}
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise GemmtuneError(f"{path}: not the summary of a gemmtune run") from None
-    if newer:
-        raise GemmtuneError(f"{path}: summary format {summary['format_version']} needs a newer gemmtune")
+        complete = False
+    if not complete:
+        raise GemmtuneError(f"{path}: not the summary of a gemmtune run")
     return summary
