@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -86,8 +87,11 @@ def find_header(lines: Iterable[str], required: Collection[str]) -> tuple[int, s
 def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write CSV. None is an empty cell, a boolean is 0 or 1, and text never becomes a formula."""
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    writer.writerows([cell if type(cell) is int else _cell(cell) for cell in row] for row in rows)
+    writer.writerow(map(_text, header))
+    writer.writerows(
+        [_text(cell) if isinstance(cell, str) else int(cell) if type(cell) is bool else cell for cell in row]
+        for row in rows
+    )
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -96,11 +100,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         write_rows(stream, header, rows)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        # The csv module leaves a carriage return unquoted, where it would start a row.
-        return ("'" + value if _FORMULA.match(value) else value).replace("\r", "\n")
-    return int(value) if isinstance(value, bool) else value
+@lru_cache(maxsize=4096)
+def _text(cell: str) -> str:
+    # The csv module leaves a carriage return unquoted, where it would start a row.
+    return ("'" + cell if _FORMULA.match(cell) else cell).replace("\r", "\n")
 
 
 def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":

@@ -121,6 +121,7 @@ def test_untunable_calls_are_reported_with_their_share(read, line, reason):
         (BENCH.replace("-k 32", ""), "k is missing"),
         (BENCH.replace("bf16_r", "bf17_r"), "unknown type"),
         (BENCH[:45], "--a_type is missing"),
+        (BENCH[:30], "--a_type is missing"),
         (BENCH[:90] + BENCH, "two commands on one line"),
         (TRACE[:200] + TRACE, "two calls on one line"),
         (writers.hipblaslt_profile(P)[:200], "no closing brace"),
@@ -206,3 +207,5 @@ def test_an_override_file_without_headers(read, caplog):
     assert "line 3: warning" in caplog.text
     with pytest.raises(GemmtuneError, match="line 2: the row has 30 cells, not 37"):
         read(f"Git Version: abc\n{ROW}\n")
+    with pytest.raises(GemmtuneError, match="line 2: trans_a: 'x'"):
+        read(f"Git Version: abc\n{FULL_ROW.replace('T,N', 'X,N')}")

@@ -82,7 +82,7 @@ def _is_logged(record: Record) -> bool:
 
 def _parse_bench(text: str) -> Calls | None:
     record = parse_command(text)
-    if record.keys().isdisjoint(("m", "n", "k", "lda")):
+    if "yaml" in record or record.keys().isdisjoint(("m", "n", "k", "lda", "api_method")):
         return None  # such as `hipblaslt-bench --version`
     if not _is_logged(record):
         return outcome_of(_typed_problem, record), 1

@@ -16,7 +16,7 @@ SIGN = re.compile(
 )
 
 _HEADER = re.compile(r"\s*(\[\d+\]:)?(transA,transB,.*)")
-_ROW = re.compile(r"\s*[NTC],[NTC],")
+_ROW = re.compile(r"\s*[NTC],[NTC],|(?!\s*#)(?:[^,]*,){17,21}\w+_r,")  # a row may be damaged at its start
 _LEADING = (
     "transA,transB,grouped_gemm,batch_count,m,n,k,alpha,lda,stride_a,beta,ldb,stride_b,ldc,stride_c,"
     "ldd,stride_d,a_type,b_type,c_type,d_type,compute_type,scaleA,scaleB,scaleC,scaleD,amaxD,"
