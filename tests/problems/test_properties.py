@@ -16,6 +16,7 @@ from problems import writers
 from problems.writers import problems, seeded
 
 from gemmtune import yamlio
+from gemmtune.config_file import DEFAULT_CONFIG, read_settings
 from gemmtune.csvio import write_rows
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems import Problem, load_workload
@@ -113,13 +114,15 @@ filter: {n: {max: 4096}, top_share: 0.99}
         lambda text: yamlio.dumps(yamlio.loads(text)),
     ],
 )
-def test_resavings_of_a_config_give_the_same_problems(change):
+def test_resavings_of_a_config_give_the_same_problems(change, tmp_path):
     def load(text):
-        config = yamlio.loads(text.encode())
-        return load_workload(config["problems"], filter=config["filter"])
+        (path := tmp_path / "config.yaml").write_bytes(text.encode())
+        settings = read_settings([path], {}, tmp_path)
+        return load_workload(settings["problems"], filter=settings.get("filter"))
 
     assert change(CONFIG) != CONFIG
-    assert load(change(CONFIG)) == load(CONFIG)
+    for text in CONFIG, DEFAULT_CONFIG.read_text():
+        assert load(change(text)) == load(text)
 
 
 DOCUMENTS = [
