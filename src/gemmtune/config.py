@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune.errors import GemmtuneError
+from gemmtune.problems.problem import Problem
+from gemmtune.problems.values import parse_bytes, parse_named, parse_real
 
 PATH_KEYS = ("replay", "library", "logic", "previous", "tunableop_validators")
 
-_BYTE_UNITS = {"": 1, "b": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 10**3, "mb": 10**6, "gb": 10**9}
-_SECOND_UNITS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_SECONDS = {
+    **dict.fromkeys(["s", "sec", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hour", "hours"], 3600),
+}
 
 
 @dataclass(frozen=True)
@@ -36,16 +41,30 @@ class Config:
     def from_settings(cls, settings: Mapping[str, Any]) -> "Config":
         fields = {key: Path(value) if key in PATH_KEYS else value for key, value in settings.items()}
         if "workspace" in fields:
-            fields["workspace_bytes"] = round(
-                _quantity("workspace", fields.pop("workspace"), _BYTE_UNITS, "32MiB")
-            )
+            fields["workspace_bytes"] = parse_named("workspace", fields.pop("workspace"), parse_bytes)
+        if "min_gain" in fields:
+            fields["min_gain"] = parse_named("min_gain", fields["min_gain"], _parse_gain)
         if "budget" in fields:
-            fields["budget_s"] = _quantity("budget", fields.pop("budget"), _SECOND_UNITS, "90s, 30min or 2h")
+            fields["budget_s"] = parse_named("budget", fields.pop("budget"), _parse_seconds)
         return cls(**fields)
 
+    def with_workspace(self, problem: Problem, backend: str) -> Problem:
+        """A problem's own workspace wins, then the config's, then what applications usually offer."""
+        usual_bytes = (76 if backend == "hipblaslt" else 32) * 2**20
+        offers = (problem.workspace, self.workspace_bytes, usual_bytes)
+        return problem._replace(workspace=next(offer for offer in offers if offer is not None))
 
-def _quantity(key: str, value: object, units: Mapping[str, int], example: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower())
-    if not match or match[2] not in units:
-        raise GemmtuneError(f"{key}: cannot read {value!r}; write it like {example}")
-    return float(match[1]) * units[match[2]]
+
+def _parse_seconds(value: object) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]+)", str(value).strip().lower())
+    if not match or match[2] not in _SECONDS or not float(match[1]):
+        raise GemmtuneError(f"cannot read {value!r}; write it like 90s, 30min or 2h")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _parse_gain(value: object) -> float:
+    text = str(value).strip()
+    gain = parse_real(text[:-1]) / 100 if text.endswith("%") else parse_real(text)
+    if not 0 <= gain <= 1:
+        raise GemmtuneError(f"{text} is not a share from 0 to 1, such as 0.02 or 2%")
+    return gain

@@ -54,6 +54,18 @@ class Request(NamedTuple):
     check: tuple[str, ...] = ()  # those whose output is also to be checked here
 
 
+def operand_kind(problem: Problem) -> tuple[str, ...]:
+    """Problems that agree on this can mostly run the same kernels."""
+    return (
+        problem.trans_a,
+        problem.trans_b,
+        problem.a_type,
+        problem.b_type,
+        problem.d_type,
+        problem.f32_xdl_math_op,
+    )
+
+
 @dataclass(frozen=True)
 class Provenance:
     """Where timings come from."""

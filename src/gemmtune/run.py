@@ -33,6 +33,7 @@ OUTCOMES = WORK / "outcomes.json"
 REQUESTS = WORK / "requests.json"
 SCORES = WORK / "scores.json"
 SHIPPED = WORK / "shipped.json"
+FAILURE = WORK / "failure.txt"
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,6 @@ class Run:
     """The settings and the stored state of the run whose `results/` is in the working directory."""
 
     config: Config
-
-    @classmethod
-    def of(cls, snakemake: Any) -> "Run":
-        return cls(Config.from_settings(snakemake.config))
 
     @cached_property
     def provenance(self) -> Provenance:

@@ -32,6 +32,12 @@ class Conditions(NamedTuple):
     throttling: str = ""
     other_processes: int = 0
 
+    @property
+    def warning(self) -> str | None:
+        causes = [f"the GPU was throttled ({self.throttling})"] if self.throttling else []
+        causes += ["another process was using the GPU"] if self.other_processes else []
+        return " and ".join(causes) or None
+
 
 class Runtime(Protocol):
     """One device and one stream of its own. A failed call raises RuntimeError, which ends the worker."""
@@ -135,6 +141,9 @@ class Bench(Protocol):
 
 class Backend(Protocol):
     provenance: Provenance
+
+    def objection(self, problem: Problem) -> str | None:
+        """Why the problem cannot run here, as far as that can be told without buffers."""
 
     def open(self, problem: Problem) -> Bench: ...
     def conditions(self) -> Conditions: ...

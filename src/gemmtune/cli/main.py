@@ -32,7 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Importing only the chosen command keeps start-up short.
         if words[:1] == [name]:
             import_module(f"gemmtune.cli.{name}").add_arguments(subparser)
-    arguments = parser.parse_args(words)
+    arguments, passed_on = parser.parse_known_args(words)
+    if passed_on and arguments.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(passed_on)}")
+    arguments.passed_on = passed_on
     logging.basicConfig(format="%(message)s", force=True)
     logging.getLogger("gemmtune").setLevel(logging.INFO)
     try:

@@ -36,3 +36,8 @@ def paired_speedup(baseline_us: ArrayLike, other_us: ArrayLike) -> Speedup:
     error = np.clip(ratios, kept[0], kept[-1]).std(ddof=1) * math.sqrt(count) / len(kept)
     reach = min(float(error * stdtrit(len(kept) - 1, (1 + CONFIDENCE) / 2)), 50)
     return Speedup(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
+
+
+def robust_spread(values: ArrayLike) -> float:
+    """The standard deviation, estimated from the median absolute deviation."""
+    return 1.4826 * float(np.median(np.abs(np.subtract(values, np.median(np.asarray(values))))))

@@ -1,0 +1,159 @@
+"""Everything measured on one problem, appended as it happens, so that a stopped run carries on.
+
+A journal is gzipped JSON lines, one gzip member per batch. Snakemake does not know the files, so it never
+deletes them.
+"""
+
+import gzip
+import hashlib
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gemmtune.backends.protocol import Conditions
+from gemmtune.errors import GemmtuneError
+from gemmtune.problems.problem import Problem
+from gemmtune.records import FAULTS, Solution, Stage, Status
+from gemmtune.timings import SAMPLE_SCHEMA
+
+FORMAT_VERSION = 1
+_GZIP_WINDOW = 31
+
+
+class Journal:
+    def __init__(self, folder: Path, problem: Problem) -> None:
+        self.problem = problem
+        self.solutions: dict[str, Solution] = {}
+        self.statuses: dict[str, Status] = {}  # `checked` or a fault
+        self.facts: dict[str, Any] = {}
+        self._samples_us: defaultdict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
+        self._records: list[dict[str, Any]] = []
+        self._path = folder / f"{_digest(problem)}.jsonl.gz"
+        self._whole_bytes = 0
+        for record in self._read():
+            if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+                raise GemmtuneError(
+                    f"{self._path}: journal format {record['format_version']} needs a newer gemmtune"
+                )
+            self._apply(record)
+
+    def samples_us(self, stage: Stage, step: str) -> dict[str, list[float]]:
+        return self._samples_us[stage, step]
+
+    def failed(self, name: str) -> bool:
+        return self.statuses.get(name) in FAULTS
+
+    def add_facts(self, solutions: Iterable[Solution] = (), **facts: object) -> None:
+        self._append({"solutions": self._new(solutions), "facts": facts})
+
+    def add_samples(
+        self,
+        stage: Stage,
+        step: str,
+        samples_us: Mapping[Solution, Sequence[float]],
+        conditions: Conditions,
+    ) -> None:
+        """A step names one pass of a stage. Its samples were taken side by side."""
+        self._append(
+            {
+                "solutions": self._new(samples_us),
+                "stage": stage,
+                "step": step,
+                "samples_us": {s.name: [round(t, 4) for t in times] for s, times in samples_us.items()},
+                "conditions": conditions._asdict(),
+            }
+        )
+
+    def add_status(self, stage: Stage, solution: Solution, status: Status, detail: str | None = None) -> None:
+        fields = {"stage": stage, "solution": solution.name, "status": status, "detail": detail}
+        self._append({"solutions": self._new([solution]), **fields})
+
+    def rows(self, stages: Iterable[Stage]) -> pa.Table:
+        """The stages' samples and statuses, as rows of `timings.parquet`."""
+        wanted = set(stages)
+        rows = [row for row in self._rows() if row[1] in wanted]
+        ranks = {name: rank for rank, name in enumerate(self.facts.get("ranking", []), 1)}
+        pick = self.facts.get("pick")
+        if pick is not None:
+            ranks = {pick: 1} | ranks
+        measured = ("solution", "stage", "status", "repeat", "time_us", "detail", "clock_mhz")
+        columns = (
+            dict(zip(measured, zip(*rows, strict=True), strict=True)) if rows else dict.fromkeys(measured, ())
+        )
+        names = columns["solution"]
+        columns["is_pick"] = tuple(name == pick for name in names)
+        columns["rank"] = tuple(map(ranks.get, names))
+        records = [self.solutions[name] for name in names]
+        for place, field in enumerate(Solution._fields[1:], 1):
+            columns[field] = tuple(record[place] for record in records)
+        return pa.table({field.name: pa.array(columns[field.name], field.type) for field in SAMPLE_SCHEMA})
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        first_repeats: dict[tuple[str, str], int] = {}
+        repeats: defaultdict[str, int] = defaultdict(int)
+        for record in self._records:
+            if "status" in record:
+                yield (
+                    record["solution"],
+                    record["stage"],
+                    record["status"],
+                    None,
+                    None,
+                    record["detail"],
+                    None,
+                )
+            elif record.get("samples_us"):
+                stage, conditions = record["stage"], Conditions(**record["conditions"])
+                first = first_repeats.setdefault((stage, record["step"]), repeats[stage])
+                detail = conditions.warning
+                for name, times_us in record["samples_us"].items():
+                    repeats[stage] = max(repeats[stage], first + len(times_us))
+                    for repeat, time_us in enumerate(times_us, first):
+                        yield name, stage, "ok", repeat, time_us, detail, conditions.clock_mhz
+
+    def _new(self, solutions: Iterable[Solution]) -> list[Solution]:
+        return [solution for solution in solutions if solution.name not in self.solutions]
+
+    def _apply(self, record: dict[str, Any]) -> None:
+        self._records.append(record)
+        self.solutions.update((fields[0], Solution(*fields)) for fields in record.get("solutions", ()))
+        self.facts.update(record.get("facts", ()))
+        if "status" in record:
+            self.statuses[record["solution"]] = Status(record["status"])
+        if "samples_us" in record:
+            self._samples_us[record["stage"], record["step"]].update(record["samples_us"])
+
+    def _append(self, record: dict[str, Any]) -> None:
+        if not self._records:
+            record |= {"format_version": FORMAT_VERSION, "problem": self.problem._asdict()}
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        member = gzip.compress(json.dumps(record).encode() + b"\n", compresslevel=1)
+        with self._path.open("ab") as file:
+            file.truncate(self._whole_bytes)
+            file.write(member)
+        self._whole_bytes += len(member)
+        self._apply(record)
+
+    def _read(self) -> Iterator[dict[str, Any]]:
+        """Stop at a batch that a kill or a full disk cut short. The next append overwrites it."""
+        data = memoryview(self._path.read_bytes() if self._path.exists() else b"")
+        while self._whole_bytes < len(data):
+            member = zlib.decompressobj(_GZIP_WINDOW)
+            try:
+                line = member.decompress(data[self._whole_bytes :])
+            except zlib.error:
+                return
+            if not member.eof:
+                return
+            self._whole_bytes = len(data) - len(member.unused_data)
+            yield json.loads(line)
+
+
+def _digest(problem: Problem) -> str:
+    cells = problem._replace(alpha=float(problem.alpha), beta=float(problem.beta))
+    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:24]

@@ -1,0 +1,101 @@
+"""Finding one problem's finalists: a cheap look at every candidate, then more for those still in the race."""
+
+import math
+import random
+from collections.abc import Iterable
+
+import numpy as np
+
+from gemmtune.measure.statistics import paired_speedup, robust_spread
+from gemmtune.measure.trial import Trial
+from gemmtune.records import Stage
+
+FINALISTS = 5
+_KERNELS_EXPANDED = 24
+_FIRST_CUT_RATIO = 1.15  # two single looks at one kernel differ by 12 % once in a hundred
+_MAX_LOOKS = 8
+_CUT_DEVIATIONS = 2.5
+_LOOK_ALLOWANCE_US = 100_000  # a field that costs more than this to look at is halved as well
+_CARRY_ROUNDS = 12
+
+
+def find_finalists(trial: Trial, *, exhaustive: bool = False, hints: Iterable[str] = ()) -> list[str]:
+    """The fastest solutions other than the pick, best first. `hints` did well on other problems."""
+    pick = trial.pick()
+    kernels = trial.listed("kernels")
+    learned = [name for hint in hints for name in trial.listed("resolve", hint)]
+    times_us = trial.screen(0, trial.working([pick, *kernels, *learned]))
+    expanded: set[str] = set()
+    remaining = math.inf if exhaustive else _KERNELS_EXPANDED
+    variants: list[str] = []
+    for name in _fastest_first(trial, times_us):
+        if remaining and name not in expanded:
+            settings = trial.listed("variants", name)
+            expanded.update(settings)
+            variants += settings
+            remaining -= 1
+    times_us |= trial.screen(0, variants)
+    return _race(trial, times_us, pick)
+
+
+def carried_finalists(trial: Trial, earlier_winner: str, min_gain: float) -> list[str] | None:
+    """An earlier build's winner, if this build has it and it still wins. None calls for a search."""
+    pick = trial.pick()
+    names = trial.listed("counterparts", earlier_winner)
+    if pick is None or not names:
+        return None
+    samples_us = trial.compare(Stage.SEARCH, "carried", [pick, *names], _CARRY_ROUNDS)
+    if pick not in samples_us:
+        return None
+    speedups = {name: paired_speedup(samples_us[pick], times_us) for name, times_us in samples_us.items()}
+    winners = [name for name, speedup in speedups.items() if speedup.is_win(min_gain)]
+    winners = [name for name in winners[:FINALISTS] if trial.is_right(Stage.SEARCH, name)]
+    adopted = names[0] == pick and trial.is_right(Stage.SEARCH, pick)
+    return winners if winners or adopted else None
+
+
+def _fastest_first(trial: Trial, scores: dict[str, float]) -> list[str]:
+    """Led by a checked solution: one that skips its work is very fast, and must not set the pace."""
+    ranked = sorted(scores, key=scores.__getitem__)
+    next((name for name in ranked if trial.is_right(Stage.SEARCH, name)), None)
+    return trial.working(ranked)
+
+
+def _race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> list[str]:
+    ranked = _fastest_first(trial, first_look_us)
+    if not ranked:
+        return []
+    limit_us = _FIRST_CUT_RATIO * first_look_us[ranked[0]]
+    racers = _still_racing(ranked, sum(first_look_us[name] <= limit_us for name in ranked), first_look_us)
+    logs = {name: [math.log(time_us)] for name, time_us in first_look_us.items()}
+    for look in range(1, _MAX_LOOKS):
+        # The pick always runs, so that each look can be read against it.
+        times_us = trial.screen(look, trial.working([*random.sample(racers, len(racers)), pick]))
+        racers = trial.working(racers)
+        if not racers:
+            return _race(trial, {name: first_look_us[name] for name in trial.working(first_look_us)}, pick)
+        surprises = np.array([math.log(times_us[name]) - np.mean(logs[name]) for name in racers])
+        # What all racers share is the clock's drift; what is left is noise.
+        drift = float(np.median(surprises))
+        noise = robust_spread(surprises) / math.sqrt(1 + 1 / look)
+        for name in racers:
+            logs[name].append(math.log(times_us[name]) - drift)
+        means = {name: _mean_without_worst(logs[name]) for name in racers}
+        ranked = sorted(racers, key=means.__getitem__)
+        limit = means[ranked[0]] + _CUT_DEVIATIONS * noise * math.sqrt(2 / (look + 1))
+        racers = _still_racing(ranked, sum(means[name] <= limit for name in ranked), first_look_us)
+        if len(racers) <= FINALISTS + 1:
+            break
+    finalists = _fastest_first(trial, {name: place for place, name in enumerate(ranked)})
+    return [name for name in finalists if name != pick][:FINALISTS]
+
+
+def _still_racing(ranked: list[str], contenders: int, times_us: dict[str, float]) -> list[str]:
+    affordable = int(_LOOK_ALLOWANCE_US / times_us[ranked[0]])
+    return ranked[: max(FINALISTS + 1, min(contenders, max(affordable, len(ranked) // 2)))]
+
+
+def _mean_without_worst(logs: list[float]) -> float:
+    """A disturbance only ever slows a sample, and one of them must not end a good kernel's race."""
+    kept = sorted(logs)[:-1] if len(logs) > 2 else logs
+    return sum(kept) / len(kept)

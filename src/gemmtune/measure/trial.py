@@ -1,0 +1,177 @@
+"""Measuring one problem: batches go to the worker, results go to the journal, and a fault costs one solution."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from gemmtune.backends.protocol import Conditions, RefusedError, UnsupportedProblemError
+from gemmtune.measure.journal import Journal
+from gemmtune.measure.worker import WorkerFaultError
+from gemmtune.problems.problem import Problem
+from gemmtune.records import Solution, Stage, Status
+
+_BATCH_SOLUTIONS = 240
+_BATCH_US = 100_000
+_SLOWEST_RATIO = 500  # the worst valid kernels are about 300 times slower than the best
+_QUERY_TIMEOUT_S = 300
+_CHECK_BYTES_PER_S = 10e6
+
+
+class OutOfTimeError(Exception):
+    """The budget has run out."""
+
+
+class Caller(Protocol):
+    def call(self, problem: Problem | None, method: str, *arguments: Any, timeout_s: float) -> Any: ...
+
+
+class Trial:
+    """Whatever the journal already holds is not measured again."""
+
+    def __init__(
+        self, worker: Caller, journal: Journal, expected_us: float, deadline: float = math.inf
+    ) -> None:
+        self.journal = journal
+        self.expected_us = expected_us
+        self._worker = worker
+        self._deadline = deadline
+        self._known = dict(journal.solutions)
+        self._patience_s = float(os.environ.get("GEMMTUNE_HANG_TIMEOUT_S", 20))
+
+    def pick(self) -> str | None:
+        if "pick" not in self.journal.facts:
+            pick = self._query("gemm.pick")
+            self.journal.add_facts([pick] if pick else [], pick=pick and pick.name)
+            self._known.update(self.journal.solutions)
+        name: str | None = self.journal.facts["pick"]
+        return name
+
+    def listed(self, method: str, *arguments: str) -> list[str]:
+        """The names of the solutions that a method of the Gemm returns."""
+        answer = self._query(f"gemm.{method}", *arguments)
+        solutions = [answer] if isinstance(answer, Solution) else answer or []
+        self._known.update((solution.name, solution) for solution in solutions)
+        return [solution.name for solution in solutions]
+
+    def screen(self, look: int, names: Iterable[str]) -> dict[str, float]:
+        """One cheap sample of each solution that works."""
+        step = f"look {look}"
+        done = self.journal.samples_us(Stage.SEARCH, step)
+        wanted = self.working(names)
+        missing = [name for name in wanted if name not in done]
+        size = max(1, min(_BATCH_SOLUTIONS, int(_BATCH_US / self.expected_us)))
+
+        def measure(batch: Sequence[str]) -> None:
+            times_us = self._launch(len(batch), "screen", batch)
+            self._record(
+                Stage.SEARCH, step, batch, [time_us and [time_us] for time_us in times_us], Conditions()
+            )
+
+        for start in range(0, len(missing), size):
+            self._isolating_faults(Stage.SEARCH, missing[start : start + size], measure)
+        return {name: done[name][0] for name in self.working(wanted)}
+
+    def compare(self, stage: Stage, step: str, names: Iterable[str], rounds: int) -> dict[str, list[float]]:
+        """Careful samples of each solution that works, all taken in turns."""
+        done = self.journal.samples_us(stage, step)
+        wanted = self.working(names)
+        while not done.keys() >= set(wanted):
+            try:
+                samples_us = self._launch(len(wanted) * rounds, "compare", wanted, rounds)
+            except WorkerFaultError as fault:
+                self._blame(stage, wanted, rounds, fault)
+            else:
+                conditions = self._worker.call(None, "conditions", timeout_s=_QUERY_TIMEOUT_S)
+                if conditions.warning:
+                    _warn_once(conditions.warning)
+                self._record(stage, step, wanted, samples_us, conditions)
+            wanted = self.working(wanted)
+        return {name: done[name] for name in wanted}
+
+    def is_right(self, stage: Stage, name: str) -> bool:
+        """Whether the solution's output matches the reference."""
+
+        def check(_: Sequence[str]) -> None:
+            output_bytes = self.journal.problem.layout("d").span_bytes
+            try:
+                fault = self._launch(1, "check", name, extra_s=output_bytes / _CHECK_BYTES_PER_S)
+            except RefusedError as refusal:
+                self._mark(stage, name, Status.REFUSED, str(refusal))
+            else:
+                self._mark(stage, name, Status.WRONG if fault else Status.CHECKED, fault)
+
+        if name not in self.journal.statuses:
+            self._isolating_faults(stage, [name], check)
+        return not self.journal.failed(name)
+
+    def working(self, names: Iterable[str | None]) -> list[str]:
+        """Each name once, less those that have failed."""
+        return [name for name in dict.fromkeys(names) if name is not None and not self.journal.failed(name)]
+
+    def refuse(self, stage: Stage, name: str) -> None:
+        self._mark(stage, name, Status.REFUSED, "the library does not run it on this problem")
+
+    def _isolating_faults(
+        self, stage: Stage, names: Sequence[str], measure: Callable[[Sequence[str]], None]
+    ) -> None:
+        """Launches are asynchronous, so a batch cannot tell which one failed. One at a time can."""
+        try:
+            measure(names)
+        except WorkerFaultError as fault:
+            if len(names) == 1:
+                self._mark(stage, names[0], fault.status, str(fault))
+                return
+            for name in names:
+                self._isolating_faults(stage, [name], measure)
+
+    def _blame(self, stage: Stage, names: Sequence[str], rounds: int, fault: WorkerFaultError) -> None:
+        def alone(batch: Sequence[str]) -> None:
+            self._launch(rounds, "compare", batch, rounds)
+
+        for name in names:
+            self._isolating_faults(stage, [name], alone)
+        if self.working(names) == names:
+            # One such fault may be chance. At the second, give up a solution so that the run ends.
+            if self.journal.facts.get("unexplained_fault"):
+                self._mark(stage, names[-1], fault.status, f"only beside other solutions: {fault}")
+            self.journal.add_facts(unexplained_fault=True)
+
+    def _record(
+        self,
+        stage: Stage,
+        step: str,
+        names: Sequence[str],
+        samples_us: Sequence[list[float] | None],
+        conditions: Conditions,
+    ) -> None:
+        timed = {self._known[name]: times for name, times in zip(names, samples_us, strict=True) if times}
+        self.journal.add_samples(stage, step, timed, conditions)
+        for name, times in zip(names, samples_us, strict=True):
+            if not times:
+                self.refuse(stage, name)
+
+    def _mark(self, stage: Stage, name: str, status: Status, detail: str | None) -> None:
+        self.journal.add_status(stage, self._known.get(name, Solution(name)), status, detail)
+
+    def _launch(self, samples: int, method: str, *arguments: object, extra_s: float = 0) -> Any:
+        # Opening the problem first keeps its cost and its faults apart from any solution's.
+        self._query("screen", [])
+        timeout_s = self._patience_s + extra_s + _SLOWEST_RATIO * samples * self.expected_us / 1e6
+        return self._worker.call(self.journal.problem, method, *arguments, timeout_s=timeout_s)
+
+    def _query(self, method: str, *arguments: object) -> Any:
+        if time.time() > self._deadline:
+            raise OutOfTimeError
+        try:
+            return self._worker.call(self.journal.problem, method, *arguments, timeout_s=_QUERY_TIMEOUT_S)
+        except WorkerFaultError as fault:
+            raise UnsupportedProblemError(f"the library {fault.status} before any launch: {fault}") from fault
+
+
+@cache
+def _warn_once(warning: str) -> None:
+    logging.getLogger(__name__).warning("warning: %s; timings may be disturbed", warning)

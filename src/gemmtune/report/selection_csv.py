@@ -1,0 +1,41 @@
+"""`selection.csv`: one row per problem."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from gemmtune.csvio import write_csv
+from gemmtune.errors import GemmtuneError
+from gemmtune.outcome import Outcome
+from gemmtune.problems.columns import PROBLEM_COLUMNS, read_problem_rows
+from gemmtune.problems.problem import Problem
+from gemmtune.records import Solution
+from gemmtune.run import SELECTION
+
+_COLUMNS = (
+    *("calls", "pick", "pick_us", "winner", "winner_us", "speedup", "speedup_low", "speedup_high", "verdict"),
+    *("winner_rank", "challenger", "challenger_us", "note"),
+)
+
+
+def write_selection(outcomes: Iterable[Outcome]) -> None:
+    rows = ([*outcome.problem, *(_cell(getattr(outcome, name)) for name in _COLUMNS)] for outcome in outcomes)
+    write_csv(SELECTION, [*PROBLEM_COLUMNS, *_COLUMNS], rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, Solution):
+        return value.name
+    return float(f"{value:.6g}") if isinstance(value, float) else value
+
+
+def read_winners(folder: Path) -> dict[Problem, str]:
+    """An earlier run's winners, by problem without its workspace. `folder` is the run's, or its `results`."""
+    for path in (folder / SELECTION.name, folder / SELECTION):
+        if path.is_file():
+            rows = read_problem_rows(path)
+            return {
+                problem.canonical()._replace(workspace=None): cells["winner"]
+                for problem, cells in rows
+                if cells.get("winner")
+            }
+    raise GemmtuneError(f"previous: {folder} holds no {SELECTION.name}, so it is not a finished run")

@@ -1,0 +1,28 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: A run's config. config/README.md explains each key.
+type: object
+additionalProperties: false
+properties:
+  backend: {enum: [auto, hipblaslt, cublaslt, cpu, replay]}
+  problems: {$ref: "problems.schema.yaml#/$defs/problems"}
+  filter: {$ref: "problems.schema.yaml#/$defs/filter"}
+  replay: {$ref: "#/$defs/path"}
+  device:
+    type: object
+    additionalProperties: false
+    properties:
+      arch: {type: string, pattern: "^[A-Za-z0-9_]+$"}
+      cus: {type: integer, minimum: 1}
+  library: {$ref: "#/$defs/path"}
+  logic: {$ref: "#/$defs/path"}
+  search: {enum: [auto, exhaustive]}
+  min_gain: {type: [number, string]}
+  workspace: {type: [integer, string]}
+  cache: {enum: [cold, hot]}
+  budget: {type: [number, string]}
+  max_kernels: {type: integer, minimum: 1}
+  previous: {$ref: "#/$defs/path"}
+  tunableop_validators: {$ref: "#/$defs/path"}
+
+$defs:
+  path: {type: string, minLength: 1}
