@@ -88,7 +88,11 @@ class AnalyticalModel:
         tile = np.hypot(compute, loads) + np.ceil(own_k / self.depth) * _STEP_CYCLES + stores + _TILE_CYCLES
 
         tiles_per_cu = tiles_m * tiles_n * batch * self.split_k / self.cus
-        shared_out = tile * tiles_per_cu + 2 * stores + _TILE_CYCLES
+        # Stream-K shares the steps out evenly, and each further part of a tile is one more sum to gather.
+        gather = rows * columns * 4 / self.chip.load_bytes_per_cycle
+        most_parts = np.maximum(np.minimum(1 / tiles_per_cu, own_k / self.depth), 1)
+        parts = np.clip(np.sqrt(tile / gather), 1, most_parts)
+        shared_out = tile * np.maximum(tiles_per_cu, 1 / parts) + gather * parts + _TILE_CYCLES
         whole_rounds = tile * np.ceil(tiles_per_cu)
         return np.asarray(np.where(self.is_stream_k, np.minimum(shared_out, whole_rounds), whole_rounds))
 

@@ -1,7 +1,7 @@
 """Rank a Prediction table with AMD's Origami, from the optional `rocm-origami` package."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import origami
@@ -47,16 +47,18 @@ def origami_ranker(launches: Sequence[Launch], device: Device) -> Ranker | None:
     for position, config in enumerate(configs):
         positions[_fields(config)].append(position)
 
-    def rank(problem: Problem) -> list[int]:
+    def rank(problem: Problem) -> Iterator[int]:
         if not problem.flops:
-            return []  # Origami divides by the sizes
+            return  # Origami divides by the sizes
         try:
             results = origami.rank_configs(_problem(problem, device), hardware, configs)
         except RuntimeError:  # it rejected every configuration
-            return []
-        return [
-            at for key in dict.fromkeys(_fields(each.config) for each in results) for at in positions[key]
-        ]
+            return
+        seen = set()
+        for result in results:
+            if (fields := _fields(result.config)) not in seen:
+                seen.add(fields)
+                yield from positions[fields]
 
     return rank
 

@@ -37,8 +37,8 @@ _LATER_FLAGS = {
     "UseGateResidual": ("useGateResidual", False),
 }
 _TYPE_KEYS = (
-    "DataTypeA DataTypeB MacDataTypeA MacDataTypeB DestDataType ComputeDataType DataTypeE F32XdlMathOp "
-    "ActivationComputeDataType DataTypeMXSA DataTypeMXSB"
+    "DataTypeA DataTypeB DataTypeC MacDataTypeA MacDataTypeB DestDataType ComputeDataType DataTypeE "
+    "F32XdlMathOp ActivationComputeDataType DataTypeMXSA DataTypeMXSB"
 )
 _FIELDS = {
     "DataType": TYPE_CODE,
@@ -98,7 +98,7 @@ def compiled_problem_type(
         "computeInputType": source,
         "aType": half(type_of("DataTypeA", source), 0),
         "bType": half(type_of("DataTypeB", source), 1),
-        "cType": output,
+        "cType": type_of("DataTypeC", output),  # a key of gemmtune's own
         "dType": output,
         "eType": type_of("DataTypeE", output),
         "computeType": compute,
@@ -120,7 +120,7 @@ def compiled_problem_type(
 
 
 def problem_type_for(problem: Problem) -> Record:
-    """The narrowest ProblemType that accepts a problem. Logic gives C the type of D."""
+    """The narrowest ProblemType that accepts a problem."""
     a, b = compute_input_types(problem)
     compute = WORDS[problem.compute_type]
     has_activation = problem.activation != "none"
@@ -131,6 +131,7 @@ def problem_type_for(problem: Problem) -> Record:
         "DataType": CODES[MIXED.get((a, b), a)],
         "DataTypeA": CODES[WORDS[problem.a_type]],
         "DataTypeB": CODES[WORDS[problem.b_type]],
+        **({"DataTypeC": CODES[WORDS[problem.c_type]]} if problem.c_type != problem.d_type else {}),
         "DestDataType": CODES[WORDS[problem.d_type]],
         "ComputeDataType": CODES[compute],
         "HighPrecisionAccumulate": BY_WORD[compute].bytes > BY_WORD[WORDS[problem.a_type]].bytes,
@@ -191,6 +192,8 @@ def file_type_name(compiled: Mapping[str, Any]) -> str:
     if not compiled["aType"] == compiled["bType"] == compiled["computeInputType"]:
         parts.append(_letters(compiled, "aType", "bType"))
     parts.append(_letters(compiled, "computeInputType", "dType", "computeType"))
+    if compiled["cType"] != compiled["dType"]:
+        parts.append("C" + _letters(compiled, "cType"))
     parts.append("BH" if compiled["highPrecisionAccumulate"] else "B")
     bias = "Bias" + "".join(BY_WORD[word].letters for word in compiled["biasDataTypeWhiteList"])
     spelled = {"Bias": bias, "HA": compiled.get("activationFunction", "HA")}

@@ -107,6 +107,7 @@ class Traits(dict[Any, Any]):
         a, b = self.input_types = [self.own(word) for word in compute_input_types(problem)]
         self.input_type = MIXED.get((a, b), a)
         self.compute_type = WORDS[problem.compute_type]
+        self.gemm_type = self.operation, *self.operand_types, *self.input_types, self.compute_type
         self.compute_bytes = int(BY_WORD[self.compute_type].bytes)
         self.high_precision_accumulate = self.compute_bytes > self.a_bytes
         self.math_op = WORDS[problem.f32_xdl_math_op]

@@ -1,11 +1,14 @@
 """A library's queries on one device, with their cache."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.library.device import Device
 from gemmtune.library.nodes.base import Node
+from gemmtune.library.predicates.base import Predicate
 from gemmtune.library.query import METRICS, Choice, GroupQuery, Mode, Options, Query, Test, Traits, traits_of
 from gemmtune.library.solution import Solution
 from gemmtune.problems.problem import Problem
@@ -78,7 +81,7 @@ class Selector:
         if isinstance(query, GroupQuery):
             found = self.root.all(query, Mode.GEMM_TYPE_ONLY)
             return _distinct(each for each in found if query.admits(each, each.support_predicate(query)))
-        key = traits_of(query.problem)
+        key = query.traits.gemm_type
         if key not in self._candidates:
             self._candidates[key] = _Candidates(self.root.all(query, Mode.GEMM_TYPE_ONLY), query)
         return self._candidates[key].passing(query)
@@ -125,25 +128,33 @@ class Selector:
 
 
 class _Candidates:
-    """The solutions that one set of traits leaves. They share most tests, so each test runs once."""
+    """The solutions of one GEMM type. They share most predicates, so each is tested once for all."""
 
     def __init__(self, solutions: Iterable[Solution], example: Query) -> None:
-        left = {each: example.traits[each.support_predicate(example)] for each in dict.fromkeys(solutions)}
-        self.solutions = sorted((each for each, tests in left.items() if tests is not None), key=_order)
-        self.needed_by: dict[Test, int] = {}  # a bit for each solution
-        for bit, solution in enumerate(self.solutions):
-            for test in left[solution]:
-                self.needed_by[test] = self.needed_by.get(test, 0) | 1 << bit
+        self.solutions = sorted(dict.fromkeys(solutions), key=_order)
         self.has_repeats = len(_distinct(self.solutions)) < len(self.solutions)
+        self.needed_by: dict[Predicate, int] = defaultdict(int)  # a bit for each solution
+        for number, solution in enumerate(self.solutions):
+            bit = 1 << number
+            for predicate in solution.support_predicate(example).conjuncts():
+                self.needed_by[predicate] |= bit
+
+    def specialise(self, example: Query) -> tuple[int, list[tuple[Test, int]]]:
+        """The solutions that these traits leave, and the tests that are left for them."""
+        alive, traits = (1 << len(self.solutions)) - 1, example.traits
+        for predicate, bits in self.needed_by.items():
+            if bits & alive and traits[predicate] is None:
+                alive &= ~bits
+        return alive, [
+            (test, bits) for each, bits in self.needed_by.items() if bits & alive for test in traits[each]
+        ]
 
     def passing(self, query: Query) -> list[Solution]:
-        alive = (1 << len(self.solutions)) - 1
-        for test, bits in self.needed_by.items():
+        alive, tests = query.traits[self]
+        for test, bits in tests:
             if bits & alive and not test(query):
                 alive &= ~bits
-        passing = [
-            each for each, bit in zip(self.solutions, reversed(f"{alive:b}"), strict=False) if bit == "1"
-        ]
+        passing = list(compress(self.solutions, map("1".__eq__, reversed(f"{alive:b}"))))
         return _distinct(passing) if self.has_repeats else passing
 
 

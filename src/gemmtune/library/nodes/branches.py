@@ -15,6 +15,7 @@ from gemmtune.library.records import LIST, MAP, TEXT, Record, Registry, check_fi
 from gemmtune.library.solution import Solution
 
 _STREAM_K_METHOD = 2
+_MAX_NAME_BYTES = 255 - len(".dat.zlib")
 
 
 class Rows(Node):
@@ -167,6 +168,7 @@ class Placeholder(Node):
 
 def check_shard_name(name: str, place: str) -> str:
     """A shard lies beside its master, so its name is never a path."""
-    if name in ("", ".", "..") or "/" in name or "\\" in name or not name.isprintable():
+    is_plain = name.isprintable() and len(name.encode()) <= _MAX_NAME_BYTES and not set(name) & set("/\\")
+    if not is_plain or name in ("", ".", ".."):
         raise GemmtuneError(f"{place}: {name[:200]!r} does not name a file in the library's folder")
     return name

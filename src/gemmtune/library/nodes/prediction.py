@@ -1,6 +1,7 @@
 """The Prediction node: a performance model ranks its solutions for each problem."""
 
 from collections.abc import Iterable
+from itertools import tee
 
 from gemmtune.library.device import Device
 from gemmtune.library.nodes.base import NODES, Node, Shard
@@ -29,9 +30,11 @@ class Prediction(Node):
             self._rankers[device] = choose_ranker(self.members, device, self._factory)
         rank, caveat = self._rankers[device]
         if self not in query.memo:
-            query.memo[self] = list(rank(query.problem))
+            query.memo[self] = rank(query.problem)
+        # A ranking may be lazy, and a query may read it twice.
+        query.memo[self], positions = tee(query.memo[self])
         choices = []
-        for position in query.memo[self]:
+        for position in positions:
             solution = self.members[position]
             # Upstream does not test the task predicate here.
             predicates = solution.hardware_predicate, solution.problem_predicate

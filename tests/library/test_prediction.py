@@ -1,0 +1,120 @@
+import os
+from importlib.util import find_spec
+
+import pytest
+from library.builders import FALSE, TRUE, gemm, ids, logic, selector, solution
+from library.origami_golden import golden_cases
+
+from gemmtune.library import Mode, library_from_logic, rankers
+from gemmtune.library.launch import Launch
+
+MATRIX = {"matrixInstruction": [16, 16, 16, 1]}
+
+
+@pytest.fixture
+def with_origami():
+    if not find_spec("origami"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the origami extra is not installed")
+
+
+@pytest.fixture
+def without_origami(monkeypatch):
+    monkeypatch.setattr(rankers, "find_spec", lambda name: None)
+
+
+def tiles(*sides, **mapping):
+    return [
+        solution(index, mapping={"macroTile": [side, side, 1], **MATRIX, **mapping})
+        for index, side in enumerate(sides)
+    ]
+
+
+def prediction(folder, members, **device):
+    return selector(
+        folder, {"type": "Prediction", "table": [each["index"] for each in members]}, members, **device
+    )
+
+
+def test_origami_gives_every_golden_ranking(corpus, tmp_path, with_origami):
+    cases = list(golden_cases(corpus, tmp_path))
+    assert len(cases) == 500
+    for asked, problem, ranking, _ in cases:
+        choices = asked.choices(problem, 100)
+        assert [choice.solution.index for choice in choices] == ranking
+        assert {choice.caveat for choice in choices} == {None}
+
+
+def test_origami_configuration(with_origami):
+    from gemmtune.library.origami_ranker import configuration
+
+    mapping = {"macroTile": [32, 48, 1], "depthU": 16, "matrixInstruction": [0, 0, 0, 0], "CUOccupancy": -1}
+    mapping |= {"workGroupMapping": 6, "nonTemporalB": 4, "customMainLoopScheduling": 1}
+    config = configuration(Launch.read(mapping, False, ""))
+    assert (config.mt.m, config.mt.n, config.mt.k, config.mi.m, config.mi.n, config.mi.k) == (
+        32,
+        48,
+        16,
+        1,
+        1,
+        64,
+    )
+    assert (config.occupancy, config.workgroup_mapping, config.cache_hints_a, config.cache_hints_b) == (
+        1,
+        6,
+        0,
+        4,
+    )
+    assert config.hand_optimized_main_loop
+    assert config.workspace_size == config.workspace_size_per_elem_c == 2**64 - 1
+
+
+def test_origami_keeps_solutions_that_share_a_configuration(tmp_path, with_origami):
+    asked = prediction(tmp_path, tiles(16, 128, 128))
+    assert ids(asked.top(gemm(8192, 8192, 1, 8192), 3)) == [1, 2, 0]
+    assert asked.best(gemm(k=0)) is None
+
+
+def test_origami_rejecting_everything_is_no_answer(tmp_path, with_origami):
+    assert prediction(tmp_path, tiles(1024, depthU=512)).best(gemm()) is None
+
+
+def test_origami_on_logic_is_an_estimate(with_origami):
+    library = library_from_logic([logic("Prediction", entry={"MatrixInstruction": [16, 16, 16, 1]})])
+    assert "occupancy" in library.selector().choices(gemm(), 1)[0].caveat
+
+
+def test_the_analytical_model_weighs_intensity_against_idle_cus(tmp_path, without_origami):
+    asked = prediction(tmp_path, tiles(16, 64, 256))
+    assert ids(asked.top(gemm(8192, 8192, 1, 8192), 3)) == [2, 1, 0]
+    assert ids(asked.top(gemm(256, 256, 1, 8192), 3)) == [0, 1, 2]
+    assert "analytical model" in asked.choices(gemm(), 1)[0].caveat
+
+
+def test_the_analytical_model_splits_a_long_k(tmp_path, without_origami):
+    members = [solution(0, mapping=MATRIX), solution(1, mapping={**MATRIX, "globalSplitU": 16})]
+    asked = prediction(tmp_path, members)
+    assert (asked.best(gemm(k=65536)).id, asked.best(gemm(8192, 8192, 1, 512)).id) == (1, 0)
+
+
+def test_on_a_cpu_the_register_tile_decides():
+    file = logic("Prediction", names="", architecture="x86_64", cu_count=1, problem=gemm(dtype="fp32"))
+    for name, register_tile in ("wide", [16, 6]), ("thin", [16, 1]):
+        file.add_solution(
+            {"SolutionNameMin": name, "MacroTile0": 96, "MacroTile1": 96, "ThreadTile": register_tile}
+        )
+    asked = library_from_logic([file]).selector()
+    assert [asked.best(gemm(960, n, 1, 960, dtype="fp32")).id for n in (960, 1)] == ["wide", "thin"]
+
+
+def test_only_hardware_and_problem_predicates_filter(tmp_path, without_origami):
+    members = [solution(0, FALSE), solution(1, hardware=FALSE), solution(2, TRUE, taskPredicate=FALSE)]
+    asked = prediction(tmp_path, members)
+    assert ids(asked.top(gemm(), 3)) == [2]
+    assert asked.top([gemm(), gemm()], 3) == []
+    assert [ids(asked.all(gemm(), mode)) for mode in Mode] == [[], [0, 1, 2], [0, 1, 2]]
+
+
+def test_a_ranker_that_answers_nothing_falls_through():
+    files = [logic("GridBased", [((1, 1, 1, 1), 0, 0)], "g"), logic("Prediction")]
+    library = library_from_logic(files, ranker=lambda members, device: lambda problem: [1] * (problem.m > 64))
+    assert [library.selector().best(gemm(m)).id for m in (128, 64)] == ["b", "g"]
