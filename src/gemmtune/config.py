@@ -39,7 +39,8 @@ class Config:
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Config":
-        fields = {key: Path(value) if key in PATH_KEYS else value for key, value in settings.items()}
+        fields = dict(settings)
+        fields.update((key, Path(settings[key])) for key in PATH_KEYS if key in settings)
         if "workspace" in fields:
             fields["workspace_bytes"] = parse_named("workspace", fields.pop("workspace"), parse_bytes)
         if "min_gain" in fields:

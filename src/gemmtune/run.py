@@ -85,6 +85,6 @@ def write_requests(requests: Iterable[Request]) -> None:
 
 
 def _parse_outcome(fields: dict[str, Any]) -> Outcome:
-    solutions = {key: Solution(*fields[key]) for key in ("pick", "winner", "challenger") if fields[key]}
-    typed = {"problem": Problem(*fields["problem"]), "verdict": Verdict(fields["verdict"])}
-    return Outcome(**fields | solutions | typed)
+    fields.update((key, Solution(*fields[key])) for key in ("pick", "winner", "challenger") if fields[key])
+    fields.update(problem=Problem(*fields["problem"]), verdict=Verdict(fields["verdict"]))
+    return Outcome(**fields)

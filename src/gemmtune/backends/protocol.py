@@ -59,6 +59,9 @@ class Runtime(Protocol):
     def download(self, data: NDArray[np.uint8], address: int) -> None:
         """Fill a contiguous array from the device, in stream order, and wait."""
 
+    def stall(self, duration_us: float) -> None:
+        """Hold the stream for about this long, writing no memory: a dirty cache slows the next sample."""
+
     def synchronize(self) -> None: ...
     def create_event(self) -> Any: ...
     def record(self, event: Any) -> None: ...

@@ -9,6 +9,8 @@ from gemmtune.config_file import PIPELINE
 from gemmtune.errors import GemmtuneError
 from gemmtune.lifetime import clear_dead_lock
 
+_PROFILES = PIPELINE / "workflow" / "profiles"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gemmtune run [CONFIG] [--directory DIR] [Snakemake options]"
@@ -35,6 +37,8 @@ def main(arguments: argparse.Namespace) -> None:
     ]
     if not any(word.startswith(("--cores", "-c")) for word in options):
         options += ["--cores", "all"]
+    if not any(word.startswith("--workflow-profile") for word in options):
+        options += ["--workflow-profile", str(_PROFILES / "default")]
     directory = arguments.directory.absolute()
     directory.mkdir(parents=True, exist_ok=True)
     clear_dead_lock(directory)
@@ -43,5 +47,5 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _shipped_profile(name: str) -> str:
-    shipped = PIPELINE / "workflow" / "profiles" / name
+    shipped = _PROFILES / name
     return str(shipped) if shipped.is_dir() and not Path(name).exists() else name

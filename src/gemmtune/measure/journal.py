@@ -13,15 +13,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from gemmtune.backends.protocol import Conditions
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.problem import Problem
 from gemmtune.records import FAULTS, Solution, Stage, Status
-from gemmtune.timings import SAMPLE_SCHEMA
 
 FORMAT_VERSION = 1
+ROW_FIELDS = ("solution", "stage", "status", "repeat", "time_us", "detail", "clock_mhz")
 _GZIP_WINDOW = 31
 
 
@@ -73,27 +71,8 @@ class Journal:
         fields = {"stage": stage, "solution": solution.name, "status": status, "detail": detail}
         self._append({"solutions": self._new([solution]), **fields})
 
-    def rows(self, stages: Iterable[Stage]) -> pa.Table:
-        """The stages' samples and statuses, as rows of `timings.parquet`."""
-        wanted = set(stages)
-        rows = [row for row in self._rows() if row[1] in wanted]
-        ranks = {name: rank for rank, name in enumerate(self.facts.get("ranking", []), 1)}
-        pick = self.facts.get("pick")
-        if pick is not None:
-            ranks = {pick: 1} | ranks
-        measured = ("solution", "stage", "status", "repeat", "time_us", "detail", "clock_mhz")
-        columns = (
-            dict(zip(measured, zip(*rows, strict=True), strict=True)) if rows else dict.fromkeys(measured, ())
-        )
-        names = columns["solution"]
-        columns["is_pick"] = tuple(name == pick for name in names)
-        columns["rank"] = tuple(map(ranks.get, names))
-        records = [self.solutions[name] for name in names]
-        for place, field in enumerate(Solution._fields[1:], 1):
-            columns[field] = tuple(record[place] for record in records)
-        return pa.table({field.name: pa.array(columns[field.name], field.type) for field in SAMPLE_SCHEMA})
-
-    def _rows(self) -> Iterator[tuple[Any, ...]]:
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """Each sample and each status, as the fields of ROW_FIELDS."""
         first_repeats: dict[tuple[str, str], int] = {}
         repeats: defaultdict[str, int] = defaultdict(int)
         for record in self._records:

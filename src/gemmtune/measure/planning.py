@@ -2,7 +2,6 @@
 
 import logging
 
-from gemmtune.backends.replay import open_recording
 from gemmtune.config import Config
 from gemmtune.errors import GemmtuneError
 from gemmtune.measure.journal import Journal
@@ -69,6 +68,8 @@ def _plan_timing(config: Config) -> Workload:
 
 
 def _plan_replay(config: Config) -> Workload:
+    from gemmtune.backends.replay import open_recording  # pandas is slow to import
+
     recording = open_recording(config)
     write_provenance(recording.provenance)
     recorded = Workload(dict.fromkeys(recording.problems, 1))

@@ -35,7 +35,7 @@ def find_finalists(trial: Trial, *, exhaustive: bool = False, hints: Iterable[st
             variants += settings
             remaining -= 1
     times_us |= trial.screen(0, variants)
-    return _race(trial, times_us, pick)
+    return race(trial, times_us, pick)
 
 
 def carried_finalists(trial: Trial, earlier_winner: str, min_gain: float) -> list[str] | None:
@@ -61,7 +61,8 @@ def _fastest_first(trial: Trial, scores: dict[str, float]) -> list[str]:
     return trial.working(ranked)
 
 
-def _race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> list[str]:
+def race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> list[str]:
+    """The finalists among the solutions that have had their first look."""
     ranked = _fastest_first(trial, first_look_us)
     if not ranked:
         return []
@@ -73,7 +74,7 @@ def _race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> li
         times_us = trial.screen(look, trial.working([*random.sample(racers, len(racers)), pick]))
         racers = trial.working(racers)
         if not racers:
-            return _race(trial, {name: first_look_us[name] for name in trial.working(first_look_us)}, pick)
+            return race(trial, {name: first_look_us[name] for name in trial.working(first_look_us)}, pick)
         surprises = np.array([math.log(times_us[name]) - np.mean(logs[name]) for name in racers])
         # What all racers share is the clock's drift; what is left is noise.
         drift = float(np.median(surprises))

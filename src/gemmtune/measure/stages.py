@@ -37,7 +37,7 @@ class Shard(NamedTuple):
 
 
 def journal_folder(run: Run) -> Path:
-    """Timings of another build, device, protocol or search are in another folder, so they are never mixed in."""
+    """Each build, device, protocol and search has its own folder, so their timings are never mixed."""
     return JOURNAL / f"{run.provenance.fingerprint}-{run.config.search}"
 
 

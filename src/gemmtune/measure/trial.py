@@ -1,4 +1,4 @@
-"""Measuring one problem: batches go to the worker, results go to the journal, and a fault costs one solution."""
+"""Measuring one problem: batches go to the worker, results to the journal, and a fault costs one solution."""
 
 import logging
 import math

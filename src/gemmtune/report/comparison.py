@@ -113,7 +113,7 @@ def _challenger(samples: pd.DataFrame, pick: str | None) -> str | None:
 def _side_by_side(
     samples: pd.DataFrame, pick: str | None, challenger: str | None
 ) -> tuple[float | None, float | None, Speedup | None]:
-    """Both times and their ratio: from the confirm stage, or without an interval if the recording lacks one."""
+    """Both times and their ratio, which has an interval only if it comes from the confirm stage."""
     both = samples[samples["solution"].isin([pick, challenger])]
     confirming = both[both["stage"] == Stage.CONFIRM]
     confirmed = confirming["solution"].nunique() == both["solution"].nunique()

@@ -36,8 +36,9 @@ KERNELS = [
 
 
 def _source() -> str:
+    packed_a = max((k.tile_m + k.vectors * _WIDEST_VECTOR_LANES) * k.depth for k in KERNELS)
     lines = [
-        f"#define MAX_PACKED_A {max((k.tile_m + k.vectors * _WIDEST_VECTOR_LANES) * k.depth for k in KERNELS)}",
+        f"#define MAX_PACKED_A {packed_a}",
         f"#define MAX_PACKED_B {max((k.tile_n + k.columns) * k.depth for k in KERNELS)}",
         (_FOLDER / "common.h").read_text(),
     ]

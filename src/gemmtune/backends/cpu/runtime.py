@@ -52,6 +52,9 @@ class HostRuntime:
     def download(self, data: NDArray[np.uint8], address: int) -> None:
         ctypes.memmove(data.ctypes.data, address, data.nbytes)
 
+    def stall(self, duration_us: float) -> None:
+        time.sleep(duration_us / 1e6)
+
     def synchronize(self) -> None:
         """Every launch has already finished."""
 

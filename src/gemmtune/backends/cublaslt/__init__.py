@@ -16,7 +16,7 @@ def open_library(library_folder: str | None) -> Library:
 
 
 def worker_environment(environ: Mapping[str, str], library_folder: str | None) -> dict[str, str]:
-    """Without logging, which slows calls, or an earlier run's preload library, which would pose as the pick."""
+    """Without logging, which slows calls, or our own preload library, which would pose as the pick."""
     cleaned = {
         key: value
         for key, value in environ.items()

@@ -57,7 +57,9 @@ class Algos:
         A search checks thousands of neighbouring configurations, so only what differs from the last is set.
         """
         try:
-            algo, last = self._drafts.pop(config.id, None) or self._initialise(config.id)
+            algo, last = (
+                self._drafts.pop(config.id) if config.id in self._drafts else self._initialise(config.id)
+            )
             address = ctypes.addressof(algo)
             for value, before, (attribute, cell) in zip(config, last, _SETTINGS, strict=True):
                 if value != before:

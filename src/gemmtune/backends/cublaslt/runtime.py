@@ -1,5 +1,6 @@
 """The first visible NVIDIA GPU, through the CUDA driver API."""
 
+import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,25 @@ from gemmtune.backends.protocol import Conditions, RefusedError
 
 # NVML's clock event bits. The software power cap is left out: a large product always reaches it.
 _THROTTLING = {0x08: "hardware slowdown", 0x20: "temperature", 0x40: "temperature", 0x80: "power brake"}
+
+# Spins until the device's nanosecond timer has advanced by its argument. The driver compiles it.
+_STALL_PTX = b"""
+.version 6.0
+.target sm_50
+.address_size 64
+.visible .entry stall(.param .u64 duration_ns) {
+    .reg .pred %waiting;
+    .reg .u64 %now, %until;
+    ld.param.u64 %until, [duration_ns];
+    mov.u64 %now, %globaltimer;
+    add.u64 %until, %until, %now;
+SPIN:
+    mov.u64 %now, %globaltimer;
+    setp.lt.u64 %waiting, %now, %until;
+    @%waiting bra SPIN;
+    ret;
+}
+\0"""
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -43,6 +63,8 @@ class CudaRuntime:
         self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
         self.cache_bytes = attribute("L2_CACHE_SIZE")
         self.driver_version = str(_checked(driver.cuDriverGetVersion()))
+        module = _checked(driver.cuModuleLoadData(_STALL_PTX))
+        self._stall = _checked(driver.cuModuleGetFunction(module, b"stall"))
         self._monitor = None
         # Containers often hide the monitoring library, and timing does not need it.
         with suppress(pynvml.NVMLError):
@@ -70,6 +92,10 @@ class CudaRuntime:
     def download(self, data: NDArray[np.uint8], address: int) -> None:
         _checked(driver.cuMemcpyDtoHAsync(data.ctypes.data, address, data.nbytes, self.stream))
         self.synchronize()
+
+    def stall(self, duration_us: float) -> None:
+        arguments = ((int(1000 * duration_us),), (ctypes.c_uint64,))
+        _checked(driver.cuLaunchKernel(self._stall, 1, 1, 1, 1, 1, 1, 0, self.stream, arguments, 0))
 
     def synchronize(self) -> None:
         _checked(driver.cuStreamSynchronize(self.stream))

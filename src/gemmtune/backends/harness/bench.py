@@ -27,8 +27,8 @@ _SCREEN_MAX_LAUNCHES = 6
 _COMPARE_SAMPLE_US = 300
 _COMPARE_MAX_LAUNCHES = 20
 # A single first launch costs a few microseconds extra. Past this many times the best, that does not matter.
-_HOPELESS_RATIO = 1.6
-_FIRST_LAUNCH_US = 4
+_HOPELESS_RATIO = 1.3
+_FIRST_LAUNCH_US = 2
 
 
 class Harness:
@@ -65,8 +65,9 @@ class Harness:
                 reference = Reference(problem, self.library.runtime.fnuz)
                 return HarnessBench(self, problem, reference, self._upload_extras(problem, reference))
             except MemoryError:
-                for holder in (self.validator, *self.pools.values(), *self._extras.values()):
-                    holder.release()
+                self.validator.release()
+                for pool in self.pools.values():
+                    pool.release()
         size_gib = sum(problem.layout(operand).span_bytes for operand in "abd") / 2**30
         raise UnsupportedProblemError(
             f"too large for the device: {size_gib:.1f} GiB of operands, needed twice"

@@ -30,7 +30,7 @@ def numpy_type(dtype: str, fnuz: bool) -> np.dtype[Any]:
 
 
 def random_values(rng: np.random.Generator, count: int, dtype: np.dtype[Any], spread: float) -> NDArray[Any]:
-    """Normal values around zero. Zeros or constants would draw less power, and so run faster, than real data."""
+    """Normal values around zero. Constants would draw less power than real data, and so run faster."""
     values = rng.standard_normal(count)
     if count > 1:
         values -= values.mean()

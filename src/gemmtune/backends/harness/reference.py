@@ -1,6 +1,6 @@
 """Test operands whose product is cheap to know at every element, with no use of the library.
 
-A and B repeat in memory with two different prime periods, p and q. An element of the product then depends only
+A and B repeat in memory with two different prime periods, p and q. An element of the product depends only
 on where its row starts modulo p and its column modulo q, so a p by q table in float64 holds all of D.
 """
 
@@ -12,7 +12,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from gemmtune.backends.harness.elements import numpy_type, random_values
 from gemmtune.problems.dtypes import ELEMENT_BYTES
@@ -149,5 +148,5 @@ def _activate(activation: str, x: Values) -> Values:
     if activation == "gelu":
         return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
     if activation == "silu":
-        return np.asarray(x * expit(x))
+        return np.asarray(0.5 * x * (1 + np.tanh(x / 2)))
     return x

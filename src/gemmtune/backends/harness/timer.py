@@ -1,16 +1,15 @@
 """Timing with device events, with the host's launch cost kept out."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gemmtune.backends.harness.buffers import Buffer
 from gemmtune.backends.protocol import RefusedError, Runtime
 
-_CHUNK_JOBS = 24
+_CHUNK_JOBS = 256
 _ATTEMPTS = 3
-_MAX_GATE_FILLS = 100
+_LEAD_JOBS = 6  # how far the host tries to stay ahead of the device
+_STALL_JOBS = 16  # a stall lets it queue this many
 
 
 class Job(NamedTuple):
@@ -19,17 +18,11 @@ class Job(NamedTuple):
 
 
 class Timer:
-    """Queues jobs behind a stretch of busy work, the gate, so that the device never waits for the host."""
+    """Stalls the device whenever its queue runs low, so that it never waits for the host inside a sample."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._events = [(runtime.create_event(), runtime.create_event()) for _ in range(_CHUNK_JOBS)]
-        self._gate = Buffer(runtime)
-        self._fill_us = math.inf
-        self._host_us_per_job = 50.0
-        if runtime.asynchronous:
-            self._gate.reserve(2 * runtime.cache_bytes)
-            self._fill_us = max(1.0, min(self._fill_time_us() for _ in range(3)))
 
     def time_us(self, jobs: Sequence[Job]) -> list[float | None]:
         """Each job's duration, or None if the library refused it."""
@@ -39,7 +32,7 @@ class Timer:
             overtaken = []
             for start in range(0, len(pending), _CHUNK_JOBS):
                 chunk = pending[start : start + _CHUNK_JOBS]
-                results = self._time_chunk([jobs[number] for number in chunk], gate_factor=1.5 * 3**attempt)
+                results = self._time_chunk([jobs[number] for number in chunk], caution=3**attempt)
                 for number, (time_us, waited_for_host) in zip(chunk, results, strict=True):
                     times_us[number] = time_us
                     if waited_for_host:
@@ -47,14 +40,15 @@ class Timer:
             pending = overtaken
         return times_us
 
-    def _time_chunk(self, jobs: Sequence[Job], gate_factor: float) -> list[tuple[float | None, bool]]:
+    def _time_chunk(self, jobs: Sequence[Job], caution: int) -> list[tuple[float | None, bool]]:
         runtime = self._runtime
-        gate_us = gate_factor * self._host_us_per_job * len(jobs)
-        for _ in range(min(_MAX_GATE_FILLS, math.ceil(gate_us / self._fill_us))):
-            self._fill_gate()
         overtaken: list[bool | None] = []
-        host_us = []
-        for job, (start, stop) in zip(jobs, self._events, strict=False):
+        queued: list[object] = []  # the start events since the last stall
+        host_us = 50.0
+        for number, (job, (start, stop)) in enumerate(zip(jobs, self._events, strict=False)):
+            if runtime.asynchronous and (not queued or runtime.reached(queued[-_LEAD_JOBS:][0])):
+                runtime.stall(caution * host_us * min(_STALL_JOBS, len(jobs) - number + 3))
+                queued = []
             began = time.perf_counter()
             try:
                 if job.warm_up:
@@ -65,25 +59,13 @@ class Timer:
                 overtaken.append(None)
                 continue
             runtime.record(stop)
+            queued.append(start)
             # A start that has passed already means the device caught up, as it does when a kernel loads.
             overtaken.append(runtime.asynchronous and runtime.reached(start))
-            host_us.append(1e6 * (time.perf_counter() - began))
+            host_us += (min(1e6 * (time.perf_counter() - began), 2 * host_us) - host_us) / 4
+            host_us = min(host_us, 200)
         runtime.synchronize()
-        if host_us:
-            self._host_us_per_job = min(200.0, sorted(host_us)[len(host_us) // 2])
         return [
             (None, False) if late is None else (runtime.elapsed_us(*events), late)
             for late, events in zip(overtaken, self._events, strict=False)
         ]
-
-    def _fill_gate(self) -> None:
-        self._runtime.fill(self._gate.address, 0, self._gate.size_bytes)
-
-    def _fill_time_us(self) -> float:
-        start, stop = self._events[0]
-        self._fill_gate()
-        self._runtime.record(start)
-        self._fill_gate()
-        self._runtime.record(stop)
-        self._runtime.synchronize()
-        return self._runtime.elapsed_us(start, stop)

@@ -1,0 +1,49 @@
+"""A finished run's winners, timed again in yet another process beside another search's winners.
+
+python benchmarks/measure_gain.py RUN/results ../shared/corpus/h100/baseline.csv
+"""
+
+import argparse
+import csv
+from pathlib import Path
+from statistics import geometric_mean
+
+from retiming import speedups_over_pick
+
+from gemmtune.config import Config
+from gemmtune.measure.worker import leased_worker
+from gemmtune.problems.columns import read_problem_rows
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("results", type=Path)
+parser.add_argument("baseline", type=Path, help="CSV with m, n, k, pick_us, winner and winner_us")
+arguments = parser.parse_args()
+
+config = Config(backend="cublaslt")
+with arguments.baseline.open() as file:
+    others = {
+        (int(row["m"]), int(row["n"]), int(row["k"])): row["winner"]
+        for row in csv.DictReader(file)
+        if float(row["pick_us"]) / float(row["winner_us"]) > 1 + config.min_gain
+    }
+
+reported, ours, theirs, shipped = [], [], [], []
+with leased_worker(config) as worker:
+    for problem, cells in read_problem_rows(arguments.results / "selection.csv"):
+        other = others.get((problem.m, problem.n, problem.k), cells["pick"])
+        speedups = speedups_over_pick(worker, problem, [cells["winner"], other])
+        reported.append(float(cells["speedup"]))
+        ours.append(speedups[cells["winner"]])
+        theirs.append(speedups.get(other, 1.0))
+        if cells["verdict"] == "win":
+            shipped.append((ours[-1], reported[-1], problem.label))
+
+print(f"{len(ours)} problems, {len(shipped)} wins. Geometric mean of the pick's time over the winner's:")
+print(f"  as the run reported   {geometric_mean(reported):.4f}")
+print(f"  timed again           {geometric_mean(ours):.4f}")
+print(f"  the baseline's        {geometric_mean(theirs):.4f}")
+print(
+    f"over 5 %: {sum(s > 1.05 for s in ours)}; over 10 %: {sum(s > 1.1 for s in ours)}; best {max(ours):.3f}"
+)
+for again, before, label in sorted(shipped)[:3]:
+    print(f"weakest shipped winner: {again:.3f} (reported {before:.3f}) at {label}")

@@ -1,0 +1,33 @@
+"""Shared by the measurement benchmarks: time solutions side by side, with no journal to reuse."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gemmtune.measure.journal import Journal
+from gemmtune.measure.schedule import expected_us
+from gemmtune.measure.statistics import paired_speedup
+from gemmtune.measure.trial import Trial
+from gemmtune.measure.worker import Worker
+from gemmtune.problems.problem import Problem
+from gemmtune.records import Stage
+
+ROUNDS = 30
+
+
+@contextmanager
+def fresh_trial(worker: Worker, problem: Problem) -> Iterator[Trial]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Trial(worker, Journal(Path(folder), problem), expected_us(problem, worker.provenance.backend))
+
+
+def speedups_over_pick(worker: Worker, problem: Problem, names: Iterable[str]) -> dict[str, float]:
+    """Holds the pick too, and leaves out a solution that does not run."""
+    with fresh_trial(worker, problem) as trial:
+        pick = trial.pick()
+        known = [found for name in names for found in trial.listed("resolve", name)]
+        samples_us = trial.compare(Stage.CONFIRM, "retime", trial.working([pick, *known]), ROUNDS)
+    return {
+        name: paired_speedup(samples_us[pick], times_us).estimate for name, times_us in samples_us.items()
+    }
