@@ -4,10 +4,13 @@ A row reaches every problem with its key. So it is written only if no tuned prob
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import median
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
@@ -152,25 +155,33 @@ class Winners:
         for outcome in self.run.outcomes:
             if outcome.ships:
                 names[size_of(outcome.problem)].add(winner_of(outcome).name)
-        outcomes = {outcome.problem: outcome for outcome in self.run.outcomes}
+        references = {o.problem: base for o in self.run.outcomes if (base := o.pick or o.winner)}
+        winners = {o.problem: {o.winner.name} for o in self.run.outcomes if o.winner}
         ratios = {}
         for problem, samples in read_timings(TIMINGS):
-            if problem not in outcomes or not (
-                reference := outcomes[problem].pick or outcomes[problem].winner
-            ):
-                continue
-            if not (wanted := names[size_of(problem)] - {(outcomes[problem].winner or reference).name}):
-                continue
-            samples = samples[samples["solution"].isin({*wanted, reference.name})]
-            faulty = set(samples["solution"][samples["status"].isin(FAULTS)])
-            timed = samples[samples["status"] == Status.OK]
-            medians = timed.groupby(["solution", "stage"])["time_us"].median().to_dict()
-            for name in wanted - faulty:
-                for stage in _MOST_CAREFUL_FIRST:  # stages have different timers
-                    if (name, stage) in medians and (reference.name, stage) in medians:
-                        ratios[problem, name] = medians[name, stage] / medians[reference.name, stage]
-                        break
+            wanted = names[size_of(problem)] - winners.get(problem, set())
+            if wanted and problem in references:
+                for name, ratio in _time_ratios(samples, wanted, references[problem].name):
+                    ratios[problem, name] = ratio
         return ratios
+
+
+def _time_ratios(samples: pd.DataFrame, names: set[str], reference: str) -> Iterator[tuple[str, float]]:
+    """Within one stage, since stages have different timers. For a few rows, lists beat pandas."""
+    times_us = defaultdict(list)
+    faulty = set()
+    columns = (samples[column].tolist() for column in ("solution", "stage", "status", "time_us"))
+    for name, stage, status, time_us in zip(*columns, strict=True):
+        if name in names or name == reference:
+            if status == Status.OK:
+                times_us[name, stage].append(time_us)
+            elif status in FAULTS:
+                faulty.add(name)
+    for name in names - faulty:
+        for stage in _MOST_CAREFUL_FIRST:
+            if times_us[name, stage] and times_us[reference, stage]:
+                yield name, median(times_us[name, stage]) / median(times_us[reference, stage])
+                break
 
 
 def _label(problem: Problem) -> str:
