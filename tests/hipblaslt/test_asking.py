@@ -1,8 +1,5 @@
 """The check through the library must be able to fail, so the stand-in gets files that are subtly wrong."""
 
-import os
-import time
-
 import pytest
 from hipblaslt.forking import with_library
 from hipblaslt.standin import REVISION, Fate, install
@@ -10,7 +7,6 @@ from hipblaslt.tiny import example, name
 
 from gemmtune.backends.hipblaslt.asking import Answer, ask_library
 from gemmtune.backends.hipblaslt.emulation import compare_picks
-from gemmtune.backends.hipblaslt.fresh import in_fresh_process
 from gemmtune.backends.protocol import Extras
 from gemmtune.errors import GemmtuneError
 from gemmtune.records import Provenance, Solution
@@ -78,13 +74,8 @@ def test_answers_are_launched_and_checked(tiny_tables, tmp_path):
 
 def test_a_crash_is_one_line_with_the_librarys_last_words(rocm):
     environment = rocm.environment(fates=[Fate("abort", "*")])
-    with pytest.raises(GemmtuneError, match=r"died \(Aborted\): Memory access fault"):
+    with pytest.raises(GemmtuneError, match=r"crashed on m=40 .* Aborted: Memory access fault"):
         ask_library([example()], library_folder=None, launch=[example()], environment=environment)
-
-
-def test_a_hang_is_an_error():
-    with pytest.raises(GemmtuneError, match=r"no answer within 0\.2 s"):
-        list(in_fresh_process(map, (time.sleep, [60]), os.environ, 0.2))
 
 
 def test_disagreements_with_the_emulation_are_listed(tiny_tables, tmp_path):

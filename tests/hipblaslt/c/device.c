@@ -135,6 +135,10 @@ int hipMemsetAsync(char *destination, int byte, size_t bytes, Stream *stream) {
     return SUCCESS;
 }
 
+int hipLaunchHostFunc(Stream *stream, void (*function)(void *), void *argument) {
+    return function(argument), SUCCESS;
+}
+
 int hipStreamCreate(Stream **stream) { return *stream = calloc(1, sizeof(Stream)), SUCCESS; }
 
 int hipStreamSynchronize(Stream *stream) {

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gemmtune.backends.devices import lease
 from gemmtune.backends.harness import Harness
 from gemmtune.backends.hipblaslt import open_library
 from gemmtune.backends.hipblaslt.environment import OVERRIDE_VARIABLE, worker_environment
-from gemmtune.backends.hipblaslt.fresh import in_fresh_process
 from gemmtune.backends.protocol import Extras, RefusedError, UnsupportedProblemError
+from gemmtune.config import Config
+from gemmtune.errors import GemmtuneError
+from gemmtune.measure.worker import Worker, WorkerFaultError
 from gemmtune.problems.problem import Problem
 
-DEFAULT_WORKSPACE_BYTES = 76 * 2**20
 _ANSWER_TIMEOUT_S = 300
 
 
@@ -35,31 +37,51 @@ def ask_library(
 
     `environment` adds variables. Raises GemmtuneError if the process dies or hangs.
     """
-    folder = str(library_folder.absolute()) if library_folder else None
-    variables = worker_environment(os.environ, folder) | dict(environment or {})
+    variables = dict(environment or {})
     if override_file:
         variables[OVERRIDE_VARIABLE] = str(override_file.absolute())
-    arguments = (folder, list(problems), set(launch))
-    return list(in_fresh_process(_answers, arguments, variables, _ANSWER_TIMEOUT_S))
+    answers = []
+    with fresh_worker(_Application, library_folder, variables) as worker:
+        for problem in problems:
+            try:
+                answers.append(
+                    worker.call(None, "ask", problem, problem in launch, timeout_s=_ANSWER_TIMEOUT_S)
+                )
+            except WorkerFaultError as fault:
+                raise GemmtuneError(f"the library {fault.status} on {problem.label}: {fault}") from None
+    return answers
 
 
-def _answers(folder: str | None, problems: list[Problem], launch: set[Problem]) -> Iterator[Answer]:
-    library = open_library(folder)
-    harness = Harness(library, "hot")
-    # A query only notes which pointers are set.
-    unread = Extras(*[library.runtime.allocate(256)] * len(Extras._fields))
-    for problem in problems:
-        posed = problem._replace(workspace=DEFAULT_WORKSPACE_BYTES) if problem.workspace is None else problem
+@contextmanager
+def fresh_worker(served: type, library_folder: Path | None, variables: Mapping[str, str]) -> Iterator[Worker]:
+    """A worker on a device of its own, which serves the methods of `served(library_folder)`."""
+    folder = str(library_folder.absolute()) if library_folder else None
+    with lease("hipblaslt", os.environ) as device:
+        environment = worker_environment(os.environ, folder) | device | dict(variables)
+        with closing(Worker(f"{served.__module__}:{served.__name__}", (folder,), environment)) as worker:
+            yield worker
+
+
+class _Application:
+    def __init__(self, library_folder: str | None) -> None:
+        self._library = open_library(library_folder)
+        self.provenance = self._library.provenance
+        self._harness = Harness(self._library, "hot")
+        # A query only notes which pointers are set.
+        self._unread = Extras(*[self._library.runtime.allocate(256)] * len(Extras._fields))
+
+    def ask(self, problem: Problem, launch: bool) -> Answer:
+        problem = Config().with_workspace(problem, "hipblaslt")
         index = fault = None
         try:
-            with closing(library.pose(posed, unread)) as gemm:
+            with closing(self._library.pose(problem, self._unread)) as gemm:
                 pick = gemm.pick()
             index = pick.solution_index if pick else None
-            if pick and problem in launch:
-                with closing(harness.open(posed)) as bench:
+            if pick and launch:
+                with closing(self._harness.open(problem)) as bench:
                     fault = bench.check(pick.name)
         except UnsupportedProblemError as reason:
             fault = str(reason)
         except RefusedError as status:
             fault = f"the launch was refused: {status}"
-        yield Answer(index, fault)
+        return Answer(index, fault)

@@ -16,6 +16,7 @@ from gemmtune.run import Run
 logger = logging.getLogger(__name__)
 
 MAX_LISTED = 50
+RANKING_DEPTH = 32
 
 
 class InstalledTables:

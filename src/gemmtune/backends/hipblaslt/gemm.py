@@ -9,6 +9,7 @@ from rocm.bindings import hipblaslt
 
 from gemmtune.backends.hipblaslt.algo import Result
 from gemmtune.backends.hipblaslt.descriptors import Descriptors
+from gemmtune.backends.hipblaslt.emulation import RANKING_DEPTH
 from gemmtune.backends.hipblaslt.environment import OVERRIDE_VARIABLE
 from gemmtune.backends.hipblaslt.names import closest_names, named_solution, spells_launch_settings, twin_name
 from gemmtune.backends.protocol import Launch, RefusedError
@@ -18,7 +19,6 @@ from gemmtune.records import Solution
 if TYPE_CHECKING:
     from gemmtune.backends.hipblaslt.library import HipblasLtLibrary
 
-_RANKING_DEPTH = 32
 _LISTING_COUNT = 65536
 
 
@@ -42,8 +42,8 @@ class HipblasLtGemm:
         answer whatever its length, so this is asked in a process that has not asked for the pick, and with
         another workspace limit: that is another cache key, and leaves a later pick unspoilt.
         """
-        results = self.heuristic(_RANKING_DEPTH, self._limit_bytes + 1)
-        depth = self._library.ranked_count(self._problem, _RANKING_DEPTH)
+        results = self.heuristic(RANKING_DEPTH, self._limit_bytes + 1)
+        depth = self._library.ranked_count(self._problem)
         names = {result.algo.index: name for name, result in self._candidates.items()}
         ranked = (names.get(r.algo.index) or self._library.name(r.algo) for r in results[:depth])
         return [solution for name in dict.fromkeys(ranked) if (solution := self.resolve(name))]

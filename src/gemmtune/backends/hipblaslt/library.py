@@ -11,7 +11,7 @@ from rocm.bindings.util import paths
 
 from gemmtune.backends.hipblaslt.algo import Algo
 from gemmtune.backends.hipblaslt.descriptors import Descriptors
-from gemmtune.backends.hipblaslt.emulation import InstalledTables
+from gemmtune.backends.hipblaslt.emulation import RANKING_DEPTH, InstalledTables
 from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE, recorded_settings
 from gemmtune.backends.hipblaslt.extension import Extension
 from gemmtune.backends.hipblaslt.gemm import HipblasLtGemm
@@ -100,9 +100,9 @@ class HipblasLtLibrary:
             self._names[index] = self.extension.name(algo) or self.tables.name(index) or str(index)
         return self._names[index]
 
-    def ranked_count(self, problem: Problem, most: int) -> int:
+    def ranked_count(self, problem: Problem) -> int:
         """How many of the library's answers come from its tables. Without them, only one is sure."""
-        choices = self.tables.choices(problem, most)
+        choices = self.tables.choices(problem, RANKING_DEPTH)
         return 1 if choices is None else len(choices)
 
     @cached_property

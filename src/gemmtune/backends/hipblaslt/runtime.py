@@ -1,5 +1,7 @@
 """The first visible AMD GPU, through HIP."""
 
+import ctypes
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -24,6 +26,7 @@ _INFINITY_CACHE_MIB = {
     "gfx1201": 64,
 }
 _MEMORY_PER_CACHE_BYTE = 64  # the least on any of those; it keeps the harness's pools within a small device
+_USLEEP_ADDRESS = ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -57,6 +60,7 @@ class HipRuntime:
         self.fnuz = self.arch.startswith("gfx94")
         self.monitor = Monitor(device.pciDomainID, device.pciBusID, device.pciDeviceID)
         self.stream = checked(hip.hipStreamCreate())  # Stream-K kernels can hang on the null stream
+        self._can_stall = hip.has_symbol("hipLaunchHostFunc")
         self._has_graphs = hip.has_symbol("hipGraphUpload")
 
     def allocate(self, size_bytes: int) -> int:
@@ -79,6 +83,11 @@ class HipRuntime:
     def download(self, data: NDArray[np.uint8], address: int) -> None:
         self._copy(data.ctypes.data, address, data.nbytes, hip.hipMemcpyKind.hipMemcpyDeviceToHost)
         self.synchronize()
+
+    def stall(self, duration_us: float) -> None:
+        """HIP's own thread sleeps in the stream's place, which needs neither a kernel nor Python's lock."""
+        if self._can_stall:
+            checked(hip.hipLaunchHostFunc(self.stream, _USLEEP_ADDRESS, math.ceil(duration_us)))
 
     def synchronize(self) -> None:
         checked(hip.hipStreamSynchronize(self.stream))

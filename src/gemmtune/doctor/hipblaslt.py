@@ -1,0 +1,62 @@
+"""The checks particular to hipBLASLt: the inspector's, then each way of shipping that the library loads."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import chdir
+from pathlib import Path
+
+from gemmtune.backends.hipblaslt.asking import fresh_worker
+from gemmtune.config import Config
+from gemmtune.deploy.installation import Installation
+from gemmtune.deploy.overlay import write_overlay
+from gemmtune.deploy.override import write_override
+from gemmtune.deploy.route import Route
+from gemmtune.deploy.rows import Winners
+from gemmtune.doctor.finding import CHECK_TIMEOUT_S, Finding, Grade, judged
+from gemmtune.doctor.inspector import Inspector
+from gemmtune.errors import GemmtuneError
+from gemmtune.measure.worker import WorkerFaultError
+from gemmtune.outcome import Outcome, Verdict
+from gemmtune.problems.problem import Problem
+from gemmtune.records import Provenance, Solution
+from gemmtune.run import Run, write_outcomes, write_provenance
+
+
+def examine(
+    library_folder: Path | None, problem: Problem, pick: Solution, other: Solution | None
+) -> Iterator[Finding]:
+    """`pick` and `other` both run `problem` correctly."""
+    with fresh_worker(Inspector, library_folder, {}) as worker:
+        provenance = worker.provenance
+        for group in ("installation", "graphs", "stall", "selection"):
+            try:
+                yield from worker.call(None, "findings", group, problem, timeout_s=CHECK_TIMEOUT_S)
+            except WorkerFaultError as fault:
+                yield Finding(Grade.FAIL, group, f"{fault.status}: {fault}")
+    if other:
+        yield from _routes(provenance, Outcome(problem, 1, Verdict.WIN, pick, 2.0, other, 1.0, 2.0))
+    else:
+        yield Finding(Grade.WARN, "shipping", "not tried: it needs a second solution that works")
+
+
+def _routes(provenance: Provenance, outcome: Outcome) -> Iterator[Finding]:
+    """Ship a pretended winner, which includes asking the library for it and launching it."""
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        write_provenance(provenance)
+        write_outcomes([outcome])
+        run, folder = Run(Config()), Path(scratch)
+        writers: dict[str, Callable[[], Route]] = {
+            "override file": lambda: write_override(Winners(run), None, folder / "override.txt"),
+            "overlay": lambda: write_overlay(Winners(run), Installation.of(run), folder / "library"),
+        }
+        findings = [_tried(topic, write) for topic, write in writers.items()]
+    yield from findings
+
+
+def _tried(topic: str, write: Callable[[], Route]) -> Finding:
+    try:
+        route = write()
+    except GemmtuneError as error:
+        return Finding(Grade.WARN, topic, f"cannot be used: {error}")
+    reasons = "; ".join(route.left_out.values())
+    return judged(topic, route.shipped, "the library follows it", f"cannot be used: {reasons}", Grade.WARN)
