@@ -135,6 +135,14 @@ def test_missing_or_foreign_validators_stop_this_route_alone(validators, cause):
     assert routes["override"]["shipped"]
 
 
+def test_validators_are_not_copied_onto_indices_of_an_unknown_build():
+    provenance = replace(REPLAYED, library_version="unknown", library_build="unknown")
+    route = ship([win(linear(), PICK, WINNER)], provenance, tunableop_validators=rocm_validators())[
+        "tunableop"
+    ]
+    assert "does not name its library build" in notes(route)
+
+
 @pytest.fixture
 def install_torch(tmp_path, monkeypatch):
     def install(body):

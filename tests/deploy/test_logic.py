@@ -58,6 +58,19 @@ def test_a_type_without_an_equality_file_gets_a_new_one(tiny):
     assert after_copying(tiny, route, HALF).parameters["MacroTile0"] == 16
 
 
+def test_a_new_file_has_the_form_and_the_defaults_of_the_winners(tiny):
+    (path,) = tiny.logic.glob("gfx942/GridBased/*Ailk_Bljk_HHS*")
+    defaults = {"MaxOccupancy": 64}
+    write_logic(path, LogicFile(read_logic(path).entries | {"DefaultSolution": defaults}))
+    pick = after_copying(tiny, ship(tiny, tiny.win(HALF, HALF_WINNER)), HALF)
+    assert (pick.logic.kind, pick.logic.form, pick.logic.entries["DefaultSolution"]) == (
+        "Equality",
+        "dict",
+        defaults,
+    )
+    assert pick.parameters == read_logic(path).solution(0)
+
+
 def test_a_grid_in_the_equality_folder_does_not_change_kind(tiny):
     (grid,) = tiny.logic.glob("gfx942/GridBased/*Ailk_Bljk_HHS*")
     grid = grid.rename(tiny.logic / "gfx942/Equality" / grid.name)

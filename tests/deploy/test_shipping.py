@@ -32,7 +32,7 @@ def test_the_readme_and_the_record_tell_the_same_story(tiny):
     )
     readme = (DEPLOY / "README.md").read_text()
     assert all(f"\n{line}\n" in readme for route in routes.values() for line in route["lines"])
-    assert "100200 (build 0123abcd-dirty)" in readme
+    assert "version 100200, build 0123abcd-dirty" in readme
     assert "nothing was checked on a device" in readme
     listed = {RESULTS / file for route in routes.values() for file in route["files"]}
     present = {path for path in DEPLOY.rglob("*") if path.is_file() and not path.is_symlink()}

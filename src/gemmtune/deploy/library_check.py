@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gemmtune.backends.hipblaslt.asking import Answer, ask_library
 from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE
 from gemmtune.deploy.installation import Installation, as_posed
 from gemmtune.deploy.readback import Faults, side_effects
 from gemmtune.deploy.rows import Row
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
+
+if TYPE_CHECKING:
+    from gemmtune.backends.hipblaslt.asking import Answer
 
 ON_DEVICE = "then asked of the library and launched, in a fresh process"
 NOT_ON_DEVICE = "the check on a device was not done, as this run has none"
@@ -63,8 +66,10 @@ def _ask(
     tables: Path | str | None,
     launch: Collection[Problem] = (),
     override_file: Path | None = None,
-) -> dict[Problem, Answer]:
+) -> dict[Problem, "Answer"]:
     """As an application would: the shared library that was timed, with the variables set."""
+    from gemmtune.backends.hipblaslt.asking import ask_library  # a replay can do without the harness
+
     answers: dict[Problem, Answer] = {}
     for some in [list(problems)] if override_file else cache_rounds(problems):  # overrides are not cached
         given = ask_library(
@@ -78,7 +83,7 @@ def _ask(
     return answers
 
 
-def _wrong_answers(rows: Sequence[Row], answers: dict[Problem, Answer]) -> Faults:
+def _wrong_answers(rows: Sequence[Row], answers: dict[Problem, "Answer"]) -> Faults:
     faults = {}
     for problem, row in _reached(rows).items():
         if answers[problem].index != row.solution.solution_index:

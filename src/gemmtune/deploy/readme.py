@@ -21,12 +21,7 @@ def readme(
     provenance: Provenance, routes: Sequence[Mapping[str, Any]], notes: Sequence[str], wins: int
 ) -> str:
     """`routes` are as stored in the run's record of what shipped."""
-    build = f"{provenance.backend} {provenance.library_version} (build {provenance.library_build})"
-    device = f"{provenance.device} ({provenance.arch}, {provenance.cus} CUs)"
-    parts = [
-        "# Using the winners",
-        _text(f"Valid only for {build} on {device}. After an upgrade, tune again."),
-    ]
+    parts = ["# Using the winners", _text(_validity(provenance))]
     parts += map(_text, notes)
     for route in (route for route in routes if route["shipped"]):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(route["lines"])))])
@@ -47,6 +42,21 @@ def readme(
             _bullets([f"{each['name']}: {' '.join(each['notes'])}" for each in missing]),
         ]
     return "\n\n".join(parts) + "\n"
+
+
+def _validity(provenance: Provenance) -> str:
+    """A recording may leave any of this unsaid."""
+    facts = {
+        "library": provenance.backend,
+        "version": provenance.library_version,
+        "build": provenance.library_build,
+        "tables in": provenance.details.get("library_folder"),
+        "device": provenance.device,
+        "architecture": provenance.arch,
+        "CUs": provenance.cus,
+    }
+    known = ", ".join(f"{name} {fact}" for name, fact in facts.items() if fact and fact != "unknown")
+    return f"Valid only for what was timed: {known or 'not recorded'}. After an upgrade, tune again."
 
 
 def _bullets(items: Sequence[str]) -> str:

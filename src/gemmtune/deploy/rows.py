@@ -8,15 +8,15 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
 from gemmtune.records import FAULTS, Solution, Stage, Status
 from gemmtune.run import TIMINGS, Run
-from gemmtune.timings import read_timings
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Size = tuple[int, int, int, int]
 
@@ -151,6 +151,8 @@ class Winners:
     @cached_property
     def _times_over_pick(self) -> dict[tuple[Problem, str], float]:
         """For each winner, on the other problems of its size. A winner that failed there has no entry."""
+        from gemmtune.timings import read_timings  # only a collision is worth importing pandas for
+
         names: defaultdict[Size, set[str]] = defaultdict(set)
         for outcome in self.run.outcomes:
             if outcome.ships:
@@ -166,7 +168,7 @@ class Winners:
         return ratios
 
 
-def _time_ratios(samples: pd.DataFrame, names: set[str], reference: str) -> Iterator[tuple[str, float]]:
+def _time_ratios(samples: "pd.DataFrame", names: set[str], reference: str) -> Iterator[tuple[str, float]]:
     """Within one stage, since stages have different timers. For a few rows, lists beat pandas."""
     times_us = defaultdict(list)
     faulty = set()

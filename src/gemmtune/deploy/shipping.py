@@ -13,7 +13,6 @@ from gemmtune.deploy.installation import Installation, emulated_installation, li
 from gemmtune.deploy.logic import ship_logic
 from gemmtune.deploy.overlay import write_overlay
 from gemmtune.deploy.override import write_override
-from gemmtune.deploy.preload import write_preload
 from gemmtune.deploy.readme import readme
 from gemmtune.deploy.route import Route
 from gemmtune.deploy.rows import Winners, describe_left_out, winner_of
@@ -63,6 +62,8 @@ def _writers(run: Run, emulated: Installation | None, folder: Path) -> Writers:
     tables: Writers = {"logic": lambda: write_tables(run, folder / "logic")}
     tunableop: Writers = {"tunableop": lambda: write_tunableop(winners, folder / "tunableop")}
     if run.provenance.backend == "cublaslt":
+        from gemmtune.deploy.preload import write_preload
+
         return {"preload": lambda: write_preload(run, folder / "preload")} | tunableop | tables
     if run.provenance.backend != "hipblaslt":
         return tables

@@ -95,6 +95,10 @@ def _ask_pytorch() -> Validators:
 def mismatch(validators: Validators, tuned: Provenance) -> str | None:
     """Why a file with these validators would make wrong solutions look valid, or be of no use."""
     values, version = validators.values, validators.pytorch_version
+    if tuned.library_version == "unknown":
+        return (
+            "the recording does not name its library build, so these validators cannot be checked against it"
+        )
     if tuned.backend == "cublaslt":
         if version < (2, 14):
             return f"PyTorch {values['PT_VERSION']} cannot be given a cuBLASLt solution; that needs 2.14"
