@@ -86,7 +86,7 @@ def sample(solution, time_us=None, *, status="ok", stage="search", is_pick=False
 def samples_behind(outcome):
     rows = []
     if outcome.pick:
-        rows.append(sample(outcome.pick.name, outcome.pick_us, is_pick=True, rank=1))
+        rows.append(sample(outcome.pick.name, outcome.pick_us, is_pick=True, rank=1, stage="confirm"))
     if outcome.winner and outcome.winner != outcome.pick:
         rows.append(sample(outcome.winner.name, outcome.winner_us, rank=outcome.winner_rank))
     return rows or [sample(RIVAL.name, status="crashed", detail="illegal address")]
@@ -95,7 +95,13 @@ def samples_behind(outcome):
 def table_score(kind="Prediction", passed=True, **fields):
     numbers = {"sizes": 40, "speedup_mean": 1.03, "speedup_weighted": 1.04, "speedup_worst": 0.96}
     numbers |= {"share_over_5pct_slower": 0.0, "share_of_best": 0.99}
-    labels = {"kind": kind, "family": "bf16 TN", "reason": "", "baseline": "pick", "file": "table.yaml"}
+    labels = {
+        "kind": kind,
+        "family": "bf16 TN",
+        "reason": "",
+        "baseline": "the library's pick",
+        "file": "table.yaml",
+    }
     return labels | numbers | {"passed": passed} | fields
 
 
@@ -154,7 +160,7 @@ def findings_of(
         outcomes,
         evidence,
         provenance=provenance,
-        min_gain=0.02,
+        config=Config(max_kernels=4),
         skipped_calls=skipped or {},
         scores=NO_SCORES | (scores or {}),
         shipped=NOTHING_SHIPPED | {"routes": routes},

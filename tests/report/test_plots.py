@@ -110,3 +110,4 @@ def test_speed_is_plotted_against_the_number_of_kernels():
     curve = {"family": "bf16 TN", "kernels": [1, 4], "share_of_best": [0.5, 0.75]}
     (axes,) = kernel_count(findings_of([tie(problem())], scores={"kernel_curves": [curve]})).axes
     assert axes.lines[0].get_xydata().tolist() == [[1, 50], [4, 75]]
+    assert [text.get_text() for text in axes.get_legend().texts] == ["bf16 TN", "max_kernels: 4"]

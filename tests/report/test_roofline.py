@@ -1,13 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from report.runs import (
-    PROVENANCE,
-    failed,
-    problem,
-    tie,
-    win,
-)
+from report.runs import PROVENANCE, failed, problem, tie, unconfirmed, win
 
 from gemmtune.report.roofline import Cause, find_roofline, traffic_bytes
 
@@ -48,7 +42,7 @@ def test_other_devices_partitions_and_types_get_the_best_measured_rates(device, 
 
 
 def test_a_problem_is_not_its_own_roof():
-    assert find_roofline(PROVENANCE, [tie(LARGE)]).cause(tie(LARGE)) is None
+    assert find_roofline(PROVENANCE, [tie(LARGE)]).cause(tie(LARGE), 0.02) is None
 
 
 @pytest.mark.parametrize(
@@ -61,11 +55,13 @@ def test_a_problem_is_not_its_own_roof():
         (tie(problem(8, 64, 64), 3), Cause.SHORT),
         (win(problem(8, 64, 64), 4, 3), Cause.SHORT_BAD_PICK),
         (tie(problem(8, 64, 64), 300), Cause.NO_GOOD_KERNEL),
+        (unconfirmed(LARGE, 5000, 1400), Cause.UNCONFIRMED),
+        (unconfirmed(LARGE, 5000, 4990), Cause.NO_GOOD_KERNEL),
         (failed(LARGE), None),
     ],
 )
 def test_a_bad_pick_is_told_from_a_lack_of_good_kernels(outcome, cause):
-    assert find_roofline(H100, [outcome]).cause(outcome) == cause
+    assert find_roofline(H100, [outcome]).cause(outcome, 0.02) == cause
 
 
 def test_traffic_counts_c_only_with_beta_and_a_shared_operand_once():

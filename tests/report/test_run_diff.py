@@ -5,17 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from report.runs import (
-    PROVENANCE,
-    RIVAL,
-    failed,
-    findings_of,
-    problem,
-    samples_behind,
-    store_run,
-    tie,
-    win,
-)
+from report.runs import PROVENANCE, RIVAL, failed, findings_of, problem, samples_behind, store_run, tie, win
 
 from gemmtune import run as paths
 from gemmtune.cli.main import main
@@ -119,7 +109,7 @@ def test_changes_that_cancel_are_not_called_no_change(diff):
 
 
 @pytest.mark.parametrize(
-    ("options", "remark"), [({"spread": 0.2}, "1 unclear"), ({"repeats": 1}, "too few samples")]
+    ("options", "remark"), [({"spread": 0.2}, "1 not clearly either"), ({"repeats": 1}, "too few samples")]
 )
 def test_noisy_or_single_samples_prove_nothing(diff, options, remark):
     text = diff([tie(problem(), 100)], [tie(problem(), 110)], **options)

@@ -67,6 +67,17 @@ def test_a_clean_run_has_no_warnings_and_names_its_fingerprint():
     assert summary["provenance"]["fingerprint"] == PROVENANCE.fingerprint
 
 
+def test_ties_too_noisy_to_rule_out_a_gain_are_warned_of():
+    noisy = replace(tie(problem(99)), speedup_low=0.7, speedup_high=1.4)
+    assert "noisy: 1 tie could hide a gain" in findings_of([noisy, tie(problem())]).summary["warnings"][0]
+    assert findings_of([noisy, *(tie(problem(n)) for n in range(1, 9))]).summary["warnings"] == []
+
+
+def test_a_choice_scored_on_its_own_samples_is_warned_of():
+    options = {"rows": lambda _: [sample("pick", 100)], "provenance": replace(PROVENANCE, replayed=True)}
+    assert "luck inflates" in findings_of([unconfirmed(problem())], **options).summary["warnings"][-1]
+
+
 def test_disturbed_samples_and_faults_are_warned_of():
     rows = [
         sample("pick", status="wrong", is_pick=True, detail="error 0.5"),

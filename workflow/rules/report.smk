@@ -30,7 +30,7 @@ rule report:
             labels={"plot": "{plot}"},
         ),
     params:
-        settings=settings("min_gain"),
+        settings=settings("min_gain", "max_kernels"),
         captions=CAPTIONS,
     script:
         "../../scripts/report.py"

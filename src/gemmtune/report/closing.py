@@ -29,7 +29,9 @@ def subject(summary: Summary) -> str:
     """What was timed, such as `cuBLASLt 130100 on NVIDIA H100`."""
     provenance = summary["provenance"]
     library = LIBRARY_NAMES.get(provenance["backend"], "an unknown library")
-    device = provenance["device"] if provenance["device"] != "unknown" else "an unknown device"
+    device = provenance["device"]
+    if device == "unknown":
+        device = "an unknown device" if provenance["arch"] == "unknown" else provenance["arch"]
     return f"{'recorded timings of ' if provenance['replayed'] else ''}{library} on {device}"
 
 
@@ -56,7 +58,7 @@ def next_step(summary: Summary) -> tuple[str, list[str]]:
         return "Tune these problems on the device itself, which confirms each win against the real pick.", []
     if verdicts["no_pick"]:
         return "Where the library has no working pick, selection.csv names a solution that works.", []
-    return f"Keep the library as it is: nothing beat its picks by {percent(summary['min_gain'])}.", []
+    return f"Keep the library as it is: nothing clearly beat its picks by {percent(summary['min_gain'])}.", []
 
 
 def _gain_lines(summary: Summary) -> Iterator[str]:
@@ -89,7 +91,9 @@ def _table_lines(summary: Summary) -> Iterator[str]:
         best = max(passed, key=lambda table: table["speedup_mean"] or 0)
         yield (
             f"{len(passed)} of {len(tables)} passed on unseen sizes; the best is {best['kind']} "
-            f"for {best['family']}, at {times(best['speedup_mean'])} {baseline_name(summary)}"
+            f"for {best['family']}, at {times(best['speedup_mean'])} {best['baseline']}"
         )
     elif tables:
-        yield f"none of {len(tables)} passed on unseen sizes; the report gives each reason"
+        scarce = all(table["reason"].startswith("not enough data") for table in tables)
+        why = "not enough data" if scarce else "the report gives each reason"
+        yield f"none of {len(tables)} passed on unseen sizes: {why}"

@@ -78,7 +78,7 @@ def _role_lines(role: str, matches: list[Match], min_gain: float) -> Iterator[st
     yield f"{_HEADINGS[role]}: {answer}"
     weighted = f"{duration(old_us)} -> {duration(new_us)} weighted by calls"
     yield f"  {times(change.speedup)} (geometric mean); {weighted}"
-    yield f"  {counts[1]:,} faster, {counts[-1]:,} slower, {counts[0]:,} unclear"
+    yield f"  {counts[1]:,} faster, {counts[-1]:,} slower, {counts[0]:,} not clearly either"
     if change.unjudged:
         yield f"  too few samples to judge {counted(change.unjudged, 'problem')}"
     replaced = sum(old.solution != new.solution for old, new in pairs)

@@ -34,6 +34,7 @@ class Evidence:
     disturbances: Counter[str] = field(default_factory=Counter)  # samples, by what went on around them
     faults: dict[tuple[str, str], Fault] = field(default_factory=dict)
     deepest_rank: int = 0
+    has_confirm_stage: bool = False
     top_k_speedups: dict[Problem, NDArray[np.float64]] = field(default_factory=dict)  # wins only, at TOP_K
 
 
@@ -54,6 +55,8 @@ def gather_evidence(timings: Iterable[tuple[Problem, pd.DataFrame]], outcomes: S
             failed[failed.nonzero()] = [status in FAILURES for status in statuses]
         if failed.any():
             _add_faults(evidence.faults, problem, rows[failed])
+        if not evidence.has_confirm_stage:
+            evidence.has_confirm_stage = Stage.CONFIRM.value in rows["stage"].array
         ranks = np.fmax(rows["rank"].to_numpy(float), 0).astype(int)
         evidence.deepest_rank = max(evidence.deepest_rank, int(ranks.max()))
         if problem in wins:

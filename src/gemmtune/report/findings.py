@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gemmtune.outcome import Outcome
+from gemmtune.problems.problem import Problem
 from gemmtune.report.evidence import Evidence
 from gemmtune.report.gains import Contest, contests_of
-from gemmtune.report.roofline import Roofline
+from gemmtune.report.roofline import Cause, Roofline
 from gemmtune.report.summary_file import Summary
 
 
@@ -21,3 +22,8 @@ class Findings:
     @cached_property
     def contests(self) -> list[Contest]:
         return contests_of(self.outcomes)
+
+    @cached_property
+    def causes(self) -> dict[Problem, Cause | None]:
+        min_gain = self.summary["min_gain"]
+        return {outcome.problem: self.roofline.cause(outcome, min_gain) for outcome in self.outcomes}

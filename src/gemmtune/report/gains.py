@@ -23,6 +23,9 @@ class Contest(NamedTuple):
     def saved_us(self) -> float:
         return self.outcome.calls * (self.pick_us - self.rival_us)
 
+    def is_gain(self, min_gain: float) -> bool:
+        return self.speedup > 1 + min_gain if self.unconfirmed else self.rival.name != self.pick.name
+
 
 def contests_of(outcomes: Sequence[Outcome]) -> list[Contest]:
     return [contest for outcome in outcomes if (contest := contest_of(outcome))]

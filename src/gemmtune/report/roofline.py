@@ -11,6 +11,7 @@ from gemmtune.outcome import Outcome, Verdict
 from gemmtune.problems.dtypes import ELEMENT_BYTES
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
+from gemmtune.report.gains import contest_of
 
 GOOD_SHARE = 0.5  # of the roofline's speed
 SHORT_US = 10.0  # below this, much of the time goes on starting the kernel, which no roof accounts for
@@ -49,6 +50,7 @@ class Cause(StrEnum):
     BAD_PICK = "bad pick"
     BOTH = "bad pick, no good kernel"
     SHORT_BAD_PICK = "bad pick, short"
+    UNCONFIRMED = "bad pick, unconfirmed"
     NO_GOOD_KERNEL = "no good kernel"
     NEAR_ROOF = "near the roof"
     SHORT = "short"
@@ -69,10 +71,12 @@ class Roofline(NamedTuple):
         shortest_us = self.shortest_us(outcome.problem)
         return shortest_us / outcome.winner_us if shortest_us and outcome.winner_us else None
 
-    def cause(self, outcome: Outcome) -> Cause | None:
+    def cause(self, outcome: Outcome, min_gain: float) -> Cause | None:
         share = self.share(outcome)
         if share is None or outcome.winner_us is None:
             return None
+        if (contest := contest_of(outcome)) and contest.unconfirmed and contest.is_gain(min_gain):
+            return Cause.UNCONFIRMED
         won = outcome.verdict == Verdict.WIN
         if share >= GOOD_SHARE:
             return Cause.BAD_PICK if won else Cause.NEAR_ROOF

@@ -21,7 +21,7 @@ def write_report(run: Run) -> None:
         run.outcomes,
         evidence,
         provenance=run.provenance,
-        min_gain=run.config.min_gain,
+        config=run.config,
         skipped_calls=run.plan.skipped_calls,
         scores=json.loads(SCORES.read_bytes()),
         shipped=json.loads(SHIPPED.read_bytes()),

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+from gemmtune.config import Config
 from gemmtune.measure.statistics import MIN_PAIRS
 from gemmtune.outcome import Outcome, Verdict
 from gemmtune.records import Provenance, Status
@@ -15,6 +16,8 @@ from gemmtune.report.summary_file import Summary
 from gemmtune.report.wording import counted, shortened
 
 MAX_REASONS = 3
+LARGE_GAIN = 0.1
+NOISY_SHARE = 0.2  # of the problems; a few wide intervals are normal
 _QUOTE_WIDTH = 160
 
 _PICK_SOURCE_WARNINGS = {
@@ -29,7 +32,7 @@ def summarize(
     evidence: Evidence,
     *,
     provenance: Provenance,
-    min_gain: float,
+    config: Config,
     skipped_calls: Mapping[str, int],
     scores: Mapping[str, Any],
     shipped: Mapping[str, Any],
@@ -42,7 +45,8 @@ def summarize(
         "calls": sum(outcome.calls for outcome in outcomes),
         "verdicts": {verdict.value: verdicts[verdict] for verdict in Verdict},
         **total_gain(contests),
-        "unconfirmed": unconfirmed_gain(contests, min_gain),
+        "unconfirmed": unconfirmed_gain(contests, config.min_gain),
+        "noisy_ties": sum(map(_is_noisy_tie, outcomes)),
         "samples": evidence.rows_by_status[Status.OK],
         "checks_passed": evidence.rows_by_status[Status.CHECKED],
         "failures": {status.value: evidence.rows_by_status[status] for status in FAILURES},
@@ -51,7 +55,8 @@ def summarize(
     return {
         "gemmtune_version": version("gemmtune"),
         "backend": "replay" if provenance.replayed else provenance.backend,
-        "min_gain": min_gain,
+        "min_gain": config.min_gain,
+        "max_kernels": config.max_kernels,
         "totals": totals,
         "warnings": [
             *_fault_warnings(evidence),
@@ -64,6 +69,10 @@ def summarize(
         "deploy": dict(shipped),
         "tables": dict(scores),
     }
+
+
+def _is_noisy_tie(outcome: Outcome) -> bool:
+    return outcome.verdict == Verdict.TIE and (outcome.speedup_high or 1) > 1 + LARGE_GAIN
 
 
 def _fault_warnings(evidence: Evidence) -> Iterator[str]:
@@ -90,11 +99,18 @@ def _measurement_warnings(
             f"{disturbed:,} of {counted(totals['samples'], 'sample')} may be disturbed: "
             f"{_commonest(evidence.disturbances)}."
         )
+    if totals["noisy_ties"] > NOISY_SHARE * totals["problems"]:
+        yield (
+            f"The timings are noisy: {counted(totals['noisy_ties'], 'tie')} could hide a gain of over "
+            f"{100 * LARGE_GAIN:g} %. A new run on a quieter machine may find more wins."
+        )
     if totals["unconfirmed"]:
         yield (
             f"Too few repeats to confirm a win on {counted(totals['unconfirmed']['problems'], 'problem')}: "
             f"a recording needs {2 * MIN_PAIRS}, half to choose and half to confirm."
         )
+    if provenance.replayed and totals["compared"] and not evidence.has_confirm_stage:
+        yield "Each choice is scored on the samples that made it, so luck inflates any gain."
     if provenance.pick_source in _PICK_SOURCE_WARNINGS:
         yield _PICK_SOURCE_WARNINGS[provenance.pick_source]
 

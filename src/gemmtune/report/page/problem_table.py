@@ -8,7 +8,6 @@ from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
 from gemmtune.report.findings import Findings
 from gemmtune.report.gains import contest_of
-from gemmtune.report.roofline import Roofline
 from gemmtune.report.wording import problem_kind
 
 _TEXT_COLUMNS = ("kind", "verdict", "cause", "pick", "winner", "note", "settings")
@@ -21,7 +20,7 @@ def problem_table(findings: Findings) -> dict[str, Any]:
     places: dict[str, int] = defaultdict(count().__next__)
     columns = defaultdict(list)
     for outcome in findings.outcomes:
-        for name, cell in _row(outcome, findings.roofline).items():
+        for name, cell in _row(outcome, findings).items():
             if name in _TEXT_COLUMNS:
                 cell = places[cell]
             columns[name].append(float(f"{cell:.6g}") if isinstance(cell, float) else cell)
@@ -33,7 +32,7 @@ def problem_table(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _row(outcome: Outcome, roofline: Roofline) -> dict[str, Any]:
+def _row(outcome: Outcome, findings: Findings) -> dict[str, Any]:
     problem, contest = outcome.problem, contest_of(outcome)
     winner = contest.rival if contest else outcome.winner
     unconfirmed = bool(contest and contest.unconfirmed)
@@ -49,8 +48,8 @@ def _row(outcome: Outcome, roofline: Roofline) -> dict[str, Any]:
         "high": outcome.speedup_high,
         "saved_us": contest.saved_us if contest and not unconfirmed else None,
         "rank": None if unconfirmed else outcome.winner_rank,
-        "roof": 100 * share if (share := roofline.share(outcome)) else None,
-        "cause": roofline.cause(outcome) or "",
+        "roof": 100 * share if (share := findings.roofline.share(outcome)) else None,
+        "cause": findings.causes[problem] or "",
         "pick": outcome.pick.name if outcome.pick else "",
         "winner": winner.name if winner else "",
         "workspace_needed": winner.workspace_bytes if winner else None,

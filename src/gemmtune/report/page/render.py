@@ -53,11 +53,7 @@ def render_page(findings: Findings, plots: Mapping[str, Plot]) -> str:
         findings.evidence.faults.values(),
         key=lambda fault: (FAILURES.index(fault.status), -fault.as_pick, -fault.problems),
     )
-    losses = [
-        contest
-        for contest in findings.contests
-        if contest.speedup > 1 + summary["min_gain"] and contest.rival != contest.pick
-    ]
+    losses = [contest for contest in findings.contests if contest.is_gain(summary["min_gain"])]
     return environment.get_template("report.html.jinja").render(
         summary,
         subject=closing.subject(summary),
@@ -88,7 +84,7 @@ def _base64(data: bytes) -> str:
 def _cause_totals(findings: Findings) -> list[CauseTotal]:
     times_us = defaultdict(list)
     for outcome in findings.outcomes:
-        if outcome.winner_us and (cause := findings.roofline.cause(outcome)):
+        if outcome.winner_us and (cause := findings.causes[outcome.problem]):
             times_us[cause].append(outcome.calls * outcome.winner_us)
     total_us = sum(map(sum, times_us.values())) or 1
     return [

@@ -30,7 +30,11 @@ def kernel_count(findings: Findings) -> Figure:
         for curve, colour in zip(shown, style.SERIES, strict=False)
     ]
     axes.axhline(100, color=style.INK, linewidth=0.8)
+    names = [shortened(curve["family"], 50) for curve in shown]
+    if (limit := findings.summary["max_kernels"]) and limit <= max(curve["kernels"][-1] for curve in shown):
+        lines.append(axes.axvline(limit, color=style.GREY, linestyle="--"))
+        names.append(f"max_kernels: {limit}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 4, 5, 10]))
     axes.set(xlabel="Kernels in the library", ylabel="Share of the best measured speed (%)")
-    axes.legend(lines, [shortened(curve["family"], 50) for curve in shown], loc="lower right")
+    axes.legend(lines, names, loc="lower right")
     return figure

@@ -19,7 +19,6 @@ from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution
 from gemmtune.report.closing import baseline_name
 from gemmtune.report.findings import Findings
-from gemmtune.report.gains import Contest
 from gemmtune.report.plots import style
 from gemmtune.report.wording import problem_kind, shortened
 
@@ -85,7 +84,7 @@ class Grid:
         axes.set_yticks(np.arange(len(names)) + 0.5, names, fontsize=8)
         axes.set(xlabel=self.across, ylabel=_BY.join(self.down) if first else "")
         axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
+        axes.spines[:].set(visible=True, color=style.GREY, linewidth=0.5)
 
 
 class Cloud:
@@ -117,11 +116,11 @@ def selection_map(findings: Findings) -> Figure:
     contests = sorted(findings.contests, key=lambda contest: contest.speedup)  # large gains are drawn on top
     problems = [contest.outcome.problem for contest in contests]
     grids = [grid for across in "nmk" if (grid := Grid(problems, across)).fits]
-    layout = min(grids, key=lambda grid: (grid.cells, len(grid.rows))) if grids else Cloud(problems)
+    layout = min(grids, key=lambda grid: grid.cells) if grids else Cloud(problems)
     figure = style.new_figure(findings, "Predicted against measured selection", layout.height_in)
     predicted, measured, gained = figure.subplots(1, 3)
 
-    changed = np.array([_is_change(contest, findings.summary["min_gain"]) for contest in contests])
+    changed = np.array([contest.is_gain(findings.summary["min_gain"]) for contest in contests])
     picks = [contest.pick for contest in contests]
     winners = [each.rival if change else each.pick for each, change in zip(contests, changed, strict=True)]
     pick_colours, winner_colours = np.split(
@@ -144,10 +143,6 @@ def selection_map(findings: Findings) -> Figure:
     measured.set_title(f"Measured: the {'fastest' if unconfirmed else 'winner'}{unconfirmed}")
     gained.set_title(f"Gain{unconfirmed}")
     return figure
-
-
-def _is_change(contest: Contest, min_gain: float) -> bool:
-    return contest.speedup > 1 + min_gain if contest.unconfirmed else contest.rival.name != contest.pick.name
 
 
 def _tile_label(solution: Solution) -> str:
