@@ -16,7 +16,7 @@ from gemmtune.yamlio import MAX_DEPTH
 
 SUFFIXES = (".dat.zlib", ".dat", ".yaml")  # in the order that they are tried
 MAX_BYTES = 4 << 30
-# A zlib stream may inflate to this allowance plus this many times its size. Real shards reach about 60 times.
+# A zlib stream may inflate to this allowance plus this many times its size. Real shards reach about 50.
 INFLATION_ALLOWANCE_BYTES = 64 << 20
 MAX_INFLATION_RATIO = 200
 
