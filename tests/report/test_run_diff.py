@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from report.runs import PROVENANCE, RIVAL, failed, findings_of, problem, samples_behind, store_run, tie, win
 
@@ -35,6 +36,11 @@ def test_noise_between_runs_is_no_change_even_over_thousands_of_problems():
 def test_one_regression_stands_out_from_that_noise():
     change = judge_change(pairs_with([0.7, *noise(0.03, 500)], same=True), 0.02)
     assert change.directions.tolist() == [-1] + [0] * 500
+
+
+def test_lone_samples_count_towards_the_mean_but_a_spike_in_one_is_no_change():
+    change = judge_change(pairs_with([0.5, *1.1 * noise(0.02, 99)], math.nan, same=True), 0.02)
+    assert (change.direction, change.directions.any(), change.unjudged) == (1, False, 100)
 
 
 def test_half_the_kernels_slowing_is_not_taken_for_noise():
@@ -153,3 +159,13 @@ def test_a_run_is_known_by_its_directory_or_its_results(tmp_path):
     run = finished(tmp_path / "run", [tie(problem())])
     paths_asked = (run, run / "results", tmp_path, run / "results" / "summary.json")
     assert list(map(is_run, paths_asked)) == [True, True, False, False]
+
+
+def test_a_real_gpu_shows_no_change_against_itself_and_a_gain_from_its_winners(corpus):
+    rows = list(pd.read_csv(corpus / "h100" / "baseline.csv").itertuples())
+    picks = [Timed(row.pick, row.pick_us, 0.002) for row in rows]
+    again = [Timed(row.pick, row.pick_again_us, 0.002) for row in rows]
+    winners = [Timed(row.winner, row.winner_us, 0.002) for row in rows]
+    repeated, tuned = (judge_change(list(zip(picks, other, strict=True)), 0.02) for other in (again, winners))
+    assert (repeated.direction, repeated.directions.any()) == (0, False)
+    assert tuned.direction == 1

@@ -34,24 +34,26 @@ class Change(NamedTuple):
     direction: int
     directions: NDArray[np.int64]  # of each pair
     unchanged_speedup: float | None  # over the pairs with the same solution on both sides
-    unjudged: int  # pairs whose noise is unknown
+    unjudged: int  # pairs with too few samples for a direction of their own
 
 
 def judge_change(pairs: Sequence[tuple[Timed, Timed]], min_gain: float) -> Change:
     gains = np.log([before.time_us / after.time_us for before, after in pairs])
     controls = gains[[before.solution == after.solution for before, after in pairs]]
     noise = np.array([math.hypot(before.scatter, after.scatter) for before, after in pairs])
+    sampled = np.isfinite(noise)  # a lone sample may be a spike, so it counts only towards the mean
     if len(controls) >= MIN_CONTROLS:
         noise = np.fmax(noise, _robust_deviation(controls))
     noise = np.maximum(noise, LEAST_NOISE)
     known = np.isfinite(noise)
     directions, direction = np.zeros(len(pairs), np.int64), 0
+    if sampled.any():
+        directions[sampled] = _directions(gains[sampled], noise[sampled], min_gain)
     if known.any():
-        directions[known] = _directions(gains[known], noise[known], min_gain)
         mean_noise = np.sqrt(np.square(noise[known]).sum(keepdims=True)) / known.sum()
         direction = int(_directions(gains[known].mean(keepdims=True), mean_noise, min_gain)[0])
     unchanged_speedup = math.exp(controls.mean()) if len(controls) else None
-    return Change(math.exp(gains.mean()), direction, directions, unchanged_speedup, int((~known).sum()))
+    return Change(math.exp(gains.mean()), direction, directions, unchanged_speedup, int((~sampled).sum()))
 
 
 def _directions(gains: NDArray[np.float64], noise: NDArray[np.float64], min_gain: float) -> NDArray[np.int64]:

@@ -80,7 +80,7 @@ def _role_lines(role: str, matches: list[Match], min_gain: float) -> Iterator[st
     yield f"  {times(change.speedup)} (geometric mean); {weighted}"
     yield f"  {counts[1]:,} faster, {counts[-1]:,} slower, {counts[0]:,} not clearly either"
     if change.unjudged:
-        yield f"  too few samples to judge {counted(change.unjudged, 'problem')}"
+        yield f"  too few samples to judge {counted(change.unjudged, 'problem')} singly"
     replaced = sum(old.solution != new.solution for old, new in pairs)
     rest = (
         f"; the same solutions ran at {times(change.unchanged_speedup)}" if change.unchanged_speedup else ""
