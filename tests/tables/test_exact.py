@@ -33,6 +33,7 @@ def test_problems_of_one_size_each_keep_their_winner_and_a_tie_its_pick():
         problem(64, 8, 64, dtype="tf32"): FAST,
         problem(64, 8, 64, a_type="fp8", b_type="fp8", scale_ab="scalar"): FAST,
         problem(64, 8, 64, a_type="fp8", b_type="fp8", scale_ab="vector"): OTHER,
+        problem(64, 8, 64, a_type="fp8", b_type="fp8", c_type="bf16", d_type="fp8"): OTHER,
         problem(64, 8, 64, dtype="int8", d_type="int32"): OTHER,
         problem(64, 8, 64, compute_type="fp16", dtype="fp16"): FAST,
         problem(64, 8, 64, batch=2): FAST,

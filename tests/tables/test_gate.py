@@ -39,7 +39,7 @@ def test_a_score_takes_the_first_valid_choice_in_the_later_samples():
     score = score_trials(data, map(Trial, data.problems, choices), "the pick")
     assert (score.speedup_mean, score.speedup_worst) == pytest.approx((1, 0.5))
     assert score.speedup_weighted == pytest.approx(100 / 105)
-    assert score.share_of_best == pytest.approx(0.5)
+    assert score.share_of_best == pytest.approx((1 + 0.25 + 0.5) / 3)
     assert (score.share_over_5pct_slower, score.share_answered) == pytest.approx((1 / 3, 2 / 3))
 
 

@@ -24,6 +24,7 @@ from gemmtune.problems.problem import Problem
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64 << 20
 _RIVAL_SHARES = np.array([0.01, 0.03, 0.1, 0.25])  # places in the ranking whose scores the forest sees
+_LEAST_SHORTLIST = 32
 _MAX_TREE_DEPTH = 64
 
 Layers = list[tuple[Floats, Floats]]  # weights (inputs by outputs) and biases, with a ReLU between layers
@@ -96,8 +97,15 @@ class CostModel:
             return candidates[:0]
         with np.errstate(all="ignore"):
             inputs = self.kernels.inputs(problem, self.cus)[candidates]
-            costs = np.mean([run_network(layers, inputs) for layers in self.networks], axis=0)
+            first, *others = self.networks
+            costs = run_network(first, inputs)
             order = costs.argsort(kind="stable")
+            # One network can tell which solutions have no chance. The others see only the rest.
+            best = order[: max(_LEAST_SHORTLIST, len(order) // 3)]
+            costs[best] = np.mean(
+                [costs[best], *(run_network(each, inputs[best]) for each in others)], axis=0
+            )
+            best[:] = best[costs[best].argsort(kind="stable")]
             if self.forest and not self.forest.predict(trust_inputs(inputs, costs, order)) >= self.threshold:
                 return candidates[:0]
         ranked: NDArray[np.intp] = candidates[order]

@@ -28,7 +28,7 @@ _SETTING = re.compile(r"[A-Za-z]+_?\d+(?:[x_]\d+)*")
 
 _TREES = 64
 _SLOWER_COST = 0.1  # a size over 5 % slower is taken to cost this much more than it does
-_SLOWER_SHARE = 0.03  # of all sizes; the promise is 5 %, and a sample of sizes scatters around this
+_SLOWER_SHARE = 0.035  # of all sizes; the promise is 5 %, and a sample of sizes scatters around this
 _LEAST_WORTH = -0.01  # the cost above makes a fair answer look a little worse than none
 
 
@@ -47,7 +47,7 @@ def fit_cost_model(data: Measurements, cus: int, has_pick: bool) -> CostModel:
     networks = []
     for part in range(_NETWORKS):
         seen = part_of[rows] != part
-        steps = max(round(0.7 * seen.sum() ** 0.8), 120)
+        steps = max(round(0.5 * seen.sum() ** 0.8), 120)
         (weights, biases), *rest = train_network(inputs[seen], targets[seen], widths, steps, part)
         networks.append([(weights / spread[:, None], biases - (mean / spread) @ weights), *rest])
     if not has_pick:

@@ -87,6 +87,6 @@ def score_trials(
         speedup_weighted=weighted,
         speedup_worst=math.exp(gain.min()),
         share_over_5pct_slower=float((gain < SLOWER_GAIN).mean()),
-        share_of_best=math.exp((gain - data.best_gain[rows]).mean()),
+        share_of_best=float(np.exp(gain - data.best_gain[rows]).mean()),
         share_answered=float(np.mean([answer is not None for answer in answers])),
     )

@@ -66,7 +66,7 @@ def kernel_curve(data: Measurements, max_kernels: int | None) -> list[float]:
     if not order:
         return []
     reached = np.minimum.accumulate(losses(data.gain)[:, order], axis=1)
-    shares: list[float] = np.exp(-np.average(reached, axis=0, weights=data.calls)).tolist()
+    shares: list[float] = np.average(np.exp(-reached), axis=0, weights=data.calls).tolist()
     return shares
 
 

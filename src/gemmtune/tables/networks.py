@@ -4,8 +4,6 @@ import math
 import warnings
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPRegressor
 
 from gemmtune.library.learned import Layers
 from gemmtune.tables.measurements import Matrix
@@ -18,6 +16,9 @@ def train_network(
     inputs: Matrix, targets: Matrix, widths: tuple[int, ...], steps: int, seed: int, decay: float = 1e-4
 ) -> Layers:
     """The inputs are to be scaled already."""
+    from sklearn.exceptions import ConvergenceWarning  # slow to import, and a small run fits nothing
+    from sklearn.neural_network import MLPRegressor
+
     batch_rows = min(_BATCH_ROWS, len(inputs))
     network = MLPRegressor(
         hidden_layer_sizes=widths,
@@ -40,7 +41,5 @@ def train_network(
 
 def scaling(inputs: Matrix) -> tuple[Matrix, Matrix]:
     """Each input's mean and spread. One that never varied gets a spread so wide that it has no effect."""
-    spread = inputs.std(axis=0, dtype=float)
-    return inputs.mean(axis=0, dtype=float).astype(np.float32), np.where(spread > 1e-4, spread, 1e9).astype(
-        np.float32
-    )
+    mean, spread = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float)
+    return mean.astype(np.float32), np.where(spread > 1e-4, spread, 1e9).astype(np.float32)

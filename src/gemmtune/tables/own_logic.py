@@ -22,7 +22,6 @@ from gemmtune.library.query import traits_of
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
 from gemmtune.run import Run
-from gemmtune.tables.cost_model import fit_cost_model
 from gemmtune.tables.entries import MODEL_REACH, Entry, entry_for, general_entries, size_bounds
 from gemmtune.tables.equality import exact_tables
 from gemmtune.tables.gate import TOP
@@ -42,8 +41,6 @@ from gemmtune.tables.target import (
     family_label,
     untuned_neighbours,
 )
-
-_INEXPRESSIBLE = "a logic file has no problem type for these types"
 
 
 class LogicTable:
@@ -74,12 +71,6 @@ def _path_of(logic: LogicFile, folder: Path, is_active: bool = True) -> Path:
     )
 
 
-def _accepts(problem_type: dict[str, Any], problem: Problem) -> bool:
-    logic = LogicFile.create(architecture="any", problem_type=problem_type, kind="FreeSize", solutions=[{}])
-    library = library_from_logic([logic])
-    return library.selector().passes(library.solutions()[0], problem)
-
-
 class OwnLogic:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -90,16 +81,13 @@ class OwnLogic:
     def family_of(self, problem: Problem) -> str:
         if (traits := traits_of(problem)) not in self._families:
             problem_type = problem_type_for(problem)
-            if not _accepts(problem_type, problem):
-                self._families[traits] = family_label(problem)
-                return family_label(problem)
             known = (family for family, other in self._problem_types.items() if other == problem_type)
             self._families[traits] = family = next(known, family_label(problem))
             self._problem_types[family] = problem_type
         return self._families[traits]
 
     def why_not(self, kind: str, family: str) -> str | None:
-        return None if family in self._problem_types else _INEXPRESSIBLE
+        return None
 
     def usable(self, family: str, data: Measurements) -> Measurements:
         return data
@@ -109,6 +97,8 @@ class OwnLogic:
         if not data.solutions:
             return None
         if kind == PREDICTION:
+            from gemmtune.tables.cost_model import fit_cost_model  # scikit-learn is slow to import
+
             provenance = self.run.provenance
             model = fit_cost_model(data, provenance.cus or 1, provenance.pick_source != "none")
             return LogicTable(self._logic(family, kind, self._entries(data, MODEL_REACH)), model)
@@ -140,8 +130,7 @@ class OwnLogic:
 
     def write_exact(self, families: Mapping[str, Measurements], folder: Path) -> Exact:
         files = []
-        for family in (family for family in families if family in self._problem_types):
-            data = families[family]
+        for family, data in families.items():
             for number, rows in enumerate(exact_tables(self._outcomes[family], data, self._small_set(data))):
                 entries = {repr(row.entry): row.entry for row in rows}
                 position = {key: place for place, key in enumerate(entries)}
@@ -193,7 +182,7 @@ class OwnLogic:
         lost = sum(self._exact.get(problem) != name for problem, name in winners)
         note = (
             f"For {lost} of the tuned problems the exact rows do not name the winner: it is outside "
-            "`max_kernels`, it failed elsewhere, or logic cannot express the problem's types or scalars."
+            "`max_kernels`, it failed elsewhere, or problems that differ only in a scalar share a row."
         )
         return [note] if lost else []
 

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution
-from gemmtune.tables.measurements import Measurements
+from gemmtune.tables.measurements import Matrix, Measurements
 
+_CONTENDERS = 4
 _MAX_BORDERS = 256  # tried between two measured counts
 _TOLERATED_LOSS = 0.01  # against the pick, for the sake of a span without holes
 
@@ -55,7 +56,7 @@ def _pieces(data: Measurements, rows: Sequence[int], cus: int) -> Iterator[tuple
     """First n, last n and solution, for up to two pieces between each two measured counts."""
     for low, high in pairwise(rows):
         n_low, n_high = data.problems[low].n, data.problems[high].n
-        columns = np.flatnonzero(np.isfinite(data.gain[[low, high]]).all(axis=0))
+        columns = _contenders(data.gain[[low, high]])
         first = n_low if low == rows[0] else n_low + 1
         if not len(columns) or first > n_high:
             continue
@@ -71,6 +72,13 @@ def _pieces(data: Measurements, rows: Sequence[int], cus: int) -> Iterator[tuple
         for start, stop, sums in sides:
             if start <= stop and (best := sums[:, border].argmax()) < len(columns):
                 yield start, stop, int(columns[best])
+
+
+def _contenders(gain_at_ends: Matrix) -> NDArray[np.intp]:
+    """Of the solutions timed at both ends, the best few at each end and over both."""
+    timed = np.flatnonzero(np.isfinite(gain_at_ends).all(axis=0))
+    low, high = gain_at_ends[:, timed]
+    return timed[np.unique(np.argsort(-np.array([low, high, low + high]), kind="stable")[:, :_CONTENDERS])]
 
 
 def _border_counts(first: int, last: int) -> NDArray[np.int64]:
