@@ -26,8 +26,8 @@ DIALECTS = ("6.4", "7.x")
 class Fate(NamedTuple):
     """What a solution does on the problems that match; -1 matches anything, and so does the name `*`.
 
-    Unscripted solutions take 1 to 2 units of time, fixed by name and size. A `fast` one takes 0.7. The other
-    kinds are `wrong`, `overrun` (writes past D), `hang`, `abort`, `refuse` and `uncapturable`.
+    Unscripted solutions take 1 to 2 units of time, fixed by name and size. A `fast` one takes 0.7. `wrong` and
+    `overrun` (past D) take a tempting 0.5. Other kinds are `hang`, `abort`, `refuse` and `uncapturable`.
     """
 
     kind: str

@@ -76,6 +76,18 @@ def test_the_chosen_installation_is_the_one_that_runs(rocm, tiny_tables, tmp_pat
     assert with_library(rocm.environment(), runs, other.tables) == (False, True)
 
 
+def test_tuning_another_copy_than_pytorchs_draws_a_warning(rocm, bare_machine):
+    def warning(folder):
+        return with_library(
+            rocm.environment(), lambda library: library.provenance.details.get("warning"), folder
+        )
+
+    assert warning(None) is None
+    bundled = fake_rocm(bare_machine / "torch")
+    assert f"library: {bundled}/hipblaslt/library" in warning(None)
+    assert warning(rocm.root) is None
+
+
 def test_the_stamp_follows_the_tables_and_the_settings_only(bare_machine, tmp_path, monkeypatch):
     tables = fake_rocm(tmp_path / "rocm") / "hipblaslt/library"
     first = installation_stamp(str(tables))
@@ -122,6 +134,20 @@ def test_a_missing_or_broken_library_is_reported_on_opening(rocm, tmp_path):
     shutil.copy(rocm.root / "lib/libamdhip64.so", lib)
     with pytest.raises(GemmtuneError, match=r"libhipblaslt\.so: cannot start hipBLASLt"):
         with_library(rocm.environment(), id, lib)
+
+
+def test_a_library_that_hides_its_tables_and_names_is_tuned_by_index(tiny_tables, tmp_path, monkeypatch):
+    monkeypatch.setattr("gemmtune.backends.hipblaslt.installation._TABLE_FOLDERS", ())
+
+    def ask(library):
+        gemm = library.pose(example(), Extras(0, 0, 0, 0))
+        return library.provenance.details, gemm.ranking(), gemm.pick(), gemm.kernels()
+
+    details, ranking, pick, kernels = with_library(
+        install(tmp_path, tiny_tables, extension=False).environment(), ask
+    )
+    assert "library_folder" not in details and ranking == [pick] and len(kernels) > 10
+    assert all(each.name == str(each.solution_index) for each in kernels)
 
 
 def test_clocks_and_other_users_come_from_the_driver(tmp_path):

@@ -23,6 +23,10 @@ def test_parameters_that_only_one_build_spells_out_do_not_count():
     assert closest_names(OLD, [*others, NEW]) == [NEW]
 
 
+def test_the_same_parameters_under_another_epilogue_are_another_solution():
+    assert closest_names(OLD, [NEW.replace("_HAS_", "_Bias_HAS_SAV_"), NEW]) == [NEW]
+
+
 def test_without_the_solution_itself_its_nearest_relatives_come_first():
     near = NEW.replace("WGM8", "WGM4")
     far = near.replace("AFEM8", "AFEM1")

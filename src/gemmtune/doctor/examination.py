@@ -69,9 +69,9 @@ def _examine_backend(config: Config) -> Iterator[Finding]:
     kept = backend_module(config.backend).worker_environment(os.environ, None)
     if changed := [name for name, value in os.environ.items() if kept.get(name) != value]:
         yield Finding(Grade.NOTE, "environment", f"set aside while timing: {', '.join(sorted(changed))}")
-    dtype = "fp32" if config.backend == "cpu" else "bf16"
+    types: dict[str, Any] = {"dtype": "fp32" if config.backend == "cpu" else "bf16"}
     problems = {
-        topic: config.with_workspace(Problem.create(**_SIZES | {"dtype": dtype} | fields), config.backend)
+        topic: config.with_workspace(Problem.create(**_SIZES | types | fields), config.backend)
         for topic, fields in _CALLS.items()
     }
     plain = problems.pop("plain")
@@ -122,7 +122,7 @@ def _another(worker: Worker, problem: Problem, pick: Solution) -> Solution | Non
     for solution in [each for each in kernels if each != pick and each.solution_index != 0][
         :_TRIED_SOLUTIONS
     ]:
-        with suppress(RefusedError):
+        with suppress(RefusedError, WorkerFaultError):
             if worker.call(problem, "check", solution.name, timeout_s=CHECK_TIMEOUT_S) is None:
                 return solution
     return None

@@ -57,7 +57,7 @@ static void run(const void *arguments) {
         memcpy(past_d, "\x12\x34", 2);
     }
     double time_us = BASE_US + 2.0 * p->size[M] * p->size[N] * p->size[K] * p->size[BATCH] / FLOPS_PER_US;
-    time_us *= kernel->fates & FAST ? 0.7 : slowness(kernel->solution, p);
+    time_us *= kernel->fates & (WRONG | OVERRUN) ? 0.5 : kernel->fates & FAST ? 0.7 : slowness(kernel->solution, p);
     time_us *= 1 + rand_r(&jitter_seed) % 1000 * 2e-6;
     device_spend(time_us + (kernel->solution->loaded ? 0 : FIRST_LAUNCH_US));
     kernel->solution->loaded = true;

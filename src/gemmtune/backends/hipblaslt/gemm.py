@@ -120,6 +120,8 @@ class HipblasLtGemm:
         count = _LISTING_COUNT
         while len(listed := self.heuristic(count, self._limit_bytes)) == count:
             count *= 2
+        # No predicate tests a Stream-K solution's workspace, and before 7.1 too little is a crash.
+        listed = [result for result in listed if result.workspace_bytes <= self._limit_bytes]
         by_index = {result.algo.index: result for result in [*listed, *first]}
         # Newer builds leave part of their tables out of a long answer.
         for result in self._library.extension.supported(self._descriptors, self._limit_bytes, by_index):

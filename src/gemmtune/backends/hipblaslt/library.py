@@ -1,6 +1,5 @@
 """Opening hipBLASLt on the worker's device."""
 
-import logging
 import os
 from contextlib import closing
 from functools import cached_property
@@ -26,8 +25,6 @@ from gemmtune.backends.protocol import Extras, Runtime, UnsupportedProblemError
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
-
-logger = logging.getLogger(__name__)
 
 OLDEST_VERSION = 1200  # ROCm 6.4
 
@@ -80,10 +77,9 @@ class HipblasLtLibrary:
             raise GemmtuneError(self._missing_tables())
         bundled = pytorch_library()
         if bundled and not library_folder and not bundled.samefile(self.installation.library):
-            logger.warning(
-                "tuning %s, but PyTorch loads its own copy; to tune that one, set `library: %s`",
-                self.installation.library,
-                bundled.parent / "hipblaslt" / "library",
+            self.provenance.details["warning"] = (
+                f"tuning {self.installation.library}, but PyTorch loads its own copy; "
+                f"to tune that one, set `library: {bundled.parent}/hipblaslt/library`"
             )
 
     def pose(self, problem: Problem, extras: Extras) -> HipblasLtGemm:

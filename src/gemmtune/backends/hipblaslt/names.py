@@ -52,7 +52,7 @@ def closest_names(name: str, candidates: Iterable[str]) -> list[str]:
         return [] if name.lstrip("-").isdigit() else [c for c in candidates if library_name(c) == name]
     if same := [candidate for candidate in candidates if library_name(candidate) == name]:
         return same
-    alike = []
+    distances = {}
     for candidate in candidates:
         other = _parse(library_name(candidate))
         if other is None or other.transposes != wanted.transposes:
@@ -60,12 +60,11 @@ def closest_names(name: str, candidates: Iterable[str]) -> list[str]:
         shared = wanted.parameters.keys() & other.parameters.keys()
         changed = {key for key in shared if wanted.parameters[key] != other.parameters[key]}
         if changed.isdisjoint(_DEFINING):
-            alike.append((len(changed), -len(shared), -len(wanted.features & other.features), candidate))
-    alike.sort()
-    # Where nothing differs, the solution itself is there. Otherwise its nearest relatives are worth a look.
-    return ([entry[-1] for entry in alike if entry[0] == 0] or [entry[-1] for entry in alike])[
-        :MAX_COUNTERPARTS
-    ]
+            distances[candidate] = (len(changed), -len(shared), len(wanted.features ^ other.features))
+    nearest = sorted(distances, key=lambda candidate: (distances[candidate], candidate))[:MAX_COUNTERPARTS]
+    if nearest and distances[nearest[0]][0] == 0:  # the solution itself is there, so no relative is needed
+        return [candidate for candidate in nearest if distances[candidate] == distances[nearest[0]]]
+    return nearest
 
 
 class _Name(NamedTuple):
