@@ -89,7 +89,13 @@ def test_own_logic_ships_with_the_tables_that_passed():
         )
         write_logic(LOGIC / kind / "table.yaml", logic)
     tables = [
-        {"kind": kind, "family": "TN bf16", "passed": passed, "files": [f"logic/{kind}/table.yaml"]}
+        {
+            "kind": kind,
+            "family": "TN bf16",
+            "passed": passed,
+            "active": passed,
+            "files": [f"logic/{kind}/table.yaml"],
+        }
         for kind, passed in [("GridBased", True), ("Range", False)]
     ]
     scores = {"tables": tables, "exact_files": ["logic/Equality/table.yaml"]}

@@ -30,7 +30,7 @@ def readme(
             "\n".join([f"{fence}sh", *route["lines"], fence]),
             _bullets(
                 [
-                    f"Carries {route['problems']} of {wins} winners.",
+                    f"Carries {route['problems']} of {wins} winners." if wins else "Carries tables only.",
                     f"Checked: {route['verified']}.",
                     *route["notes"],
                 ]

@@ -20,7 +20,8 @@ def passed_tables() -> list[dict[str, Any]]:
 
 def describe_passed(tables: Iterable[dict[str, Any]]) -> list[str]:
     return [
-        f"The {table['kind']} table for {table['family']} passed on unseen sizes, and changes untuned ones."
+        f"The {table['kind']} table for {table['family']} passed on unseen sizes, "
+        + ("and changes untuned ones." if table["active"] else "but a better one answers in its place.")
         for table in tables
     ]
 
@@ -56,5 +57,5 @@ def write_tables(run: Run, destination: Path) -> Route:
     if not (served or passed):
         return Route("logic", left_out=left_out)
     line = shlex.join(["gemmtune", "select", str(destination), str(SELECTION.absolute())])
-    verified = "read back: selection from these files returns each of those winners"
+    verified = "read back by selecting from these files" if served else "scored on unseen sizes"
     return Route("logic", served, verified, [line], notes, left_out)
