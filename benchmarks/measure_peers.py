@@ -1,7 +1,8 @@
 """Our race beside two published tuning protocols, on the same candidates, buffers and process.
 
 GEKO: 40 ms of warm-up for each candidate, then 40 ms timed unless it takes 1.67 times the best so far.
-TunableOp: 3 launches, drop above 1.5 times the best; 10 launches, drop above 1.15; then 100 launches or 30 ms.
+TunableOp: 3 launches, drop above 1.5 times the best; 10 launches, drop above 1.15;
+then 100 launches or 30 ms.
 
 python benchmarks/measure_peers.py
 """
@@ -115,7 +116,8 @@ def main():
                 whole_ratios.append(their_s / whole_s)
                 quality.append(speedups[ours] / speedups[theirs])
                 print(
-                    f"{problem.label}, {len(names)} candidates: {peer} {their_s:.2f} s for {speedups[theirs]:.3f}x;"
+                    f"{problem.label}, {len(names)} candidates: "
+                    f"{peer} {their_s:.2f} s for {speedups[theirs]:.3f}x;"
                     f" ours {race_s:.2f} s ({whole_s:.2f} s confirmed) for {speedups[ours]:.3f}x"
                 )
             print(

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from gemmtune.backends.devices import visible_gpus
+
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 
 
@@ -12,3 +14,8 @@ def corpus():
     if not CORPUS.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared/corpus is missing")
     return CORPUS
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not visible_gpus("cublaslt", os.environ):
+        pytest.skip("needs an NVIDIA GPU")

@@ -25,25 +25,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     options: list[str] = arguments.passed_on
-    # Only the first word can be the config: any later one may be the value of an option of Snakemake's.
-    if options and not options[0].startswith("-"):
-        config = Path(options[0]).absolute()
-        if not config.is_file():
-            raise GemmtuneError(f"{options[0]}: no such config file")
-        options = [*options[1:], "--configfile", str(config)]
-    options = [
-        _shipped_profile(word) if before == "--profile" else word
-        for before, word in zip(["", *options], options, strict=False)
-    ]
-    if not any(word.startswith(("--cores", "-c")) for word in options):
-        options += ["--cores", "all"]
-    if not any(word.startswith("--workflow-profile") for word in options):
-        options += ["--workflow-profile", str(_PROFILES / "default")]
     directory = arguments.directory.absolute()
+    # The user's options come after ours, and so win.
+    ours = ["--snakefile", str(PIPELINE / "Snakefile"), "--workflow-profile", str(_PROFILES / "default")]
+    # Only the first word can be the config: a later one may be the value of an option of Snakemake's.
+    if options and not options[0].startswith("-"):
+        config = Path(options.pop(0))
+        if not config.is_file():
+            raise GemmtuneError(f"{config}: no such config file")
+        ours += ["--configfile", str(config.absolute())]
+    ours += ["--cores", "all", "--directory", str(directory)]
+    for place, word in enumerate(options[:-1]):
+        if word == "--profile":
+            options[place + 1] = _shipped_profile(options[place + 1])
     directory.mkdir(parents=True, exist_ok=True)
     clear_dead_lock(directory)
-    command = [sys.executable, "-m", "snakemake", *options, "--snakefile", str(PIPELINE / "Snakefile")]
-    os.execv(sys.executable, [*command, "--directory", str(directory)])
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *ours, *options])
 
 
 def _shipped_profile(name: str) -> str:

@@ -17,6 +17,7 @@ from gemmtune.records import Solution, Stage, Status
 _BATCH_SOLUTIONS = 240
 _BATCH_US = 100_000
 _SLOWEST_RATIO = 500  # the worst valid kernels are about 300 times slower than the best
+_UNEXPLAINED_FAULTS = 3
 _QUERY_TIMEOUT_S = 300
 _CHECK_BYTES_PER_S = 10e6
 
@@ -79,11 +80,17 @@ class Trial:
         """Careful samples of each solution that works, all taken in turns."""
         done = self.journal.samples_us(stage, step)
         wanted = self.working(names)
+        unexplained = 0
         while not done.keys() >= set(wanted):
             try:
                 samples_us = self._launch(len(wanted) * rounds, "compare", wanted, rounds)
             except WorkerFaultError as fault:
-                self._blame(stage, wanted, rounds, fault)
+                self._blame(stage, wanted, rounds)
+                unexplained += self.working(wanted) == wanted
+                if unexplained == _UNEXPLAINED_FAULTS:
+                    raise UnsupportedProblemError(
+                        f"the worker keeps failing, on no one solution: {fault}"
+                    ) from fault
             else:
                 conditions = self._worker.call(None, "conditions", timeout_s=_QUERY_TIMEOUT_S)
                 if conditions.warning:
@@ -128,17 +135,16 @@ class Trial:
             for name in names:
                 self._isolating_faults(stage, [name], measure)
 
-    def _blame(self, stage: Stage, names: Sequence[str], rounds: int, fault: WorkerFaultError) -> None:
-        def alone(batch: Sequence[str]) -> None:
-            self._launch(rounds, "compare", batch, rounds)
+    def _blame(self, stage: Stage, names: Sequence[str], rounds: int) -> None:
+        """Add the solutions one by one, since some fail only after another has used the workspace."""
+        cleared: list[str] = []
+
+        def beside_cleared(batch: Sequence[str]) -> None:
+            self._launch((len(cleared) + 1) * rounds, "compare", [*cleared, *batch], rounds)
+            cleared.extend(batch)
 
         for name in names:
-            self._isolating_faults(stage, [name], alone)
-        if self.working(names) == names:
-            # One such fault may be chance. At the second, give up a solution so that the run ends.
-            if self.journal.facts.get("unexplained_fault"):
-                self._mark(stage, names[-1], fault.status, f"only beside other solutions: {fault}")
-            self.journal.add_facts(unexplained_fault=True)
+            self._isolating_faults(stage, [name], beside_cleared)
 
     def _record(
         self,

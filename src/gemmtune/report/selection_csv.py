@@ -34,7 +34,7 @@ def read_winners(folder: Path) -> dict[Problem, str]:
         if path.is_file():
             rows = read_problem_rows(path)
             return {
-                problem.canonical()._replace(workspace=None): cells["winner"]
+                problem.canonical()._replace(workspace=None): cells["winner"].removeprefix("'")
                 for problem, cells in rows
                 if cells.get("winner")
             }

@@ -2,4 +2,4 @@
 rerun-incomplete: true
 # The jobs form a chain, which leaves a solver nothing to choose.
 scheduler: greedy
-quiet: [rules, host]
+quiet: [rules, host, progress]

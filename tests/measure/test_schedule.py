@@ -1,0 +1,20 @@
+import pytest
+
+from gemmtune.lifetime import STARTED_VARIABLE
+from gemmtune.measure.schedule import deadline, serving_order
+from gemmtune.problems import Problem
+from gemmtune.records import Stage
+
+
+def test_problems_are_served_by_calls_times_duration():
+    rare, frequent, large = (Problem.create(m=size, n=size, k=size) for size in (64, 128, 4096))
+    assert serving_order({rare: 1, large: 1, frequent: 10**6}, "cublaslt") == [frequent, large, rare]
+
+
+@pytest.mark.parametrize("budget_s", [10, 90, 3600])
+def test_the_stages_end_in_order_within_the_budget(monkeypatch, budget_s):
+    monkeypatch.setenv(STARTED_VARIABLE, "1000")
+    search, confirm, tables = (
+        deadline(stage, budget_s) for stage in (Stage.SEARCH, Stage.CONFIRM, Stage.TABLES)
+    )
+    assert 1000 < search < confirm < tables < 1000 + budget_s

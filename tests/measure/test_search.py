@@ -1,0 +1,128 @@
+from collections import Counter
+
+import pytest
+from measure.scripted import Script, trial_of, tune
+
+from gemmtune.backends.protocol import Conditions
+from gemmtune.measure.search import carried_finalists, find_finalists
+from gemmtune.measure.stages import time_request
+from gemmtune.measure.trial import OutOfTimeError
+from gemmtune.records import Request
+
+EQUAL = {"pick": 100, **{f"k{number}": 100 for number in range(499)}}
+PROBLEMS = 200
+
+
+@pytest.mark.parametrize("drift", [0, 0.2])
+def test_equal_kernels_win_in_at_most_one_problem_in_a_hundred(tmp_path, drift):
+    verdicts = Counter(
+        tune(Script(EQUAL, noise=0.03, drift=drift, seed=seed), tmp_path / str(seed))[0].verdict
+        for seed in range(PROBLEMS)
+    )
+    assert verdicts["tie"] >= 0.99 * PROBLEMS
+
+
+def test_a_true_gain_of_five_percent_is_found_and_not_overstated(tmp_path):
+    times_us = EQUAL | {"k250": 100 / 1.05}
+    outcomes = [
+        tune(Script(times_us, noise=0.03, seed=seed), tmp_path / str(seed))[0] for seed in range(PROBLEMS)
+    ]
+    gains = [outcome.speedup for outcome in outcomes if outcome.winner.name == "k250"]
+    assert len(gains) >= 0.95 * PROBLEMS
+    assert sum(gains) / len(gains) == pytest.approx(1.05, abs=0.003)
+
+
+def test_slow_candidates_get_one_look(tmp_path):
+    times_us = {"pick": 100, **{f"k{number}": 90 + 10 * number for number in range(50)}}
+    outcome, rows = tune(Script(times_us, noise=0.01), tmp_path)
+    samples = rows[rows.status == "ok"].solution.value_counts()
+    assert outcome.winner.name == "k0"
+    assert {samples[f"k{number}"] for number in range(10, 50)} == {1}
+
+
+def test_a_gain_under_min_gain_is_a_tie_won_by_the_pick(tmp_path):
+    outcome, _ = tune(Script({"pick": 100, "close": 99}, noise=0.001), tmp_path)
+    assert (outcome.verdict, outcome.winner.name, outcome.speedup) == ("tie", "pick", 1)
+    assert outcome.challenger.name == "close"
+
+
+SETTINGS = {
+    "pick": 100,
+    **{f"k{number}": 100 + number for number in range(40)},
+    "k1/split": 80,
+    "k39/split": 50,
+}
+
+
+def test_auto_tries_the_settings_of_the_best_kernels_and_exhaustive_those_of_all(tmp_path):
+    assert tune(Script(SETTINGS), tmp_path / "auto")[0].winner.name == "k1/split"
+    assert tune(Script(SETTINGS), tmp_path / "all", exhaustive=True)[0].winner.name == "k39/split"
+
+
+def test_what_won_on_other_problems_is_tried(tmp_path):
+    assert tune(Script(SETTINGS), tmp_path, hints=["unknown", "k39/split"])[0].winner.name == "k39/split"
+
+
+def test_wrong_kernels_do_not_set_the_pace(tmp_path):
+    cheats = {f"cheat{number}": 1 for number in range(8)}
+    script = Script({"pick": 100, "good": 80, **cheats}, faults=dict.fromkeys(cheats, "wrong"))
+    outcome, rows = tune(script, tmp_path)
+    assert outcome.winner.name == "good"
+    assert set(rows[rows.status == "wrong"].solution) == set(cheats)
+
+
+def test_a_wrong_pick_gives_way_even_to_a_slower_kernel(tmp_path):
+    outcome, _ = tune(Script({"pick": 100, "slow": 200}, faults={"pick": "wrong"}), tmp_path)
+    assert (outcome.verdict, outcome.winner.name, outcome.ships) == ("no_pick", "slow", True)
+    assert "wrong" in outcome.note
+
+
+def test_no_valid_kernel_is_a_result(tmp_path):
+    outcome, _ = tune(Script({"pick": 1, "other": 2}, faults={"pick": "wrong", "other": "refuse"}), tmp_path)
+    assert (outcome.verdict, outcome.winner, outcome.note) == ("failed", None, "no valid kernel")
+
+
+def test_the_winner_and_the_pick_are_checked_and_the_gain_uses_only_confirm_samples(tmp_path):
+    outcome, rows = tune(Script({"pick": 100, "good": 80, "fair": 85}, noise=0.02), tmp_path)
+    assert {"pick", "good"} <= set(rows[rows.status == "checked"].solution)
+    confirming = rows[rows.stage == "confirm"]
+    assert set(confirming.solution) == {"pick", "good"}
+    assert outcome.pick_us == confirming[confirming.solution == "pick"].time_us.median()
+
+
+def test_clocks_and_disturbances_are_recorded(tmp_path):
+    _, rows = tune(Script({"pick": 100, "good": 80}, state=Conditions(1200, 900, "temperature", 1)), tmp_path)
+    confirming = rows[rows.stage == "confirm"]
+    assert set(confirming.clock_mhz) == {1200}
+    assert set(confirming.detail) == {
+        "the GPU was throttled (temperature) and another process was using the GPU"
+    }
+
+
+@pytest.mark.parametrize(
+    ("earlier", "finalists"),
+    [("good", ["good"]), ("pick", []), ("slow", None), ("gone", None), ("cheat", None)],
+)
+def test_an_earlier_winner_is_carried_over_only_if_it_still_holds(tmp_path, earlier, finalists):
+    script = Script({"pick": 100, "good": 80, "slow": 120, "cheat": 1}, noise=0.01, faults={"cheat": "wrong"})
+    assert carried_finalists(trial_of(script, tmp_path), earlier, 0.02) == finalists
+    assert set(script.launched) <= {"pick", earlier}
+
+
+def test_requests_are_timed_once_beside_the_pick(tmp_path):
+    script = Script({"pick": 100, "a": 80, "b": 90})
+    request = Request(None, ("a", "unknown"), check=("a",))
+    time_request(trial_of(script, tmp_path), request)
+    assert set(script.launched) == {"pick", "a"}
+    script.launched.clear()
+    trial = trial_of(script, tmp_path)
+    time_request(trial, request._replace(solutions=("a", "b", "unknown")))
+    assert set(script.launched) == {"pick", "b"}
+    assert trial.journal.statuses == {"a": "checked", "unknown": "refused"}
+
+
+def test_nothing_is_launched_past_the_deadline(tmp_path):
+    script = Script(EQUAL)
+    with pytest.raises(OutOfTimeError):
+        find_finalists(trial_of(script, tmp_path, deadline=0))
+    assert not script.launched
