@@ -26,7 +26,7 @@ DIALECTS = ("6.4", "7.x")
 class Fate(NamedTuple):
     """What a solution does on the problems that match; -1 matches anything, and so does the name `*`.
 
-    Unscripted solutions take 1 to 2 units of time, fixed by name and size. A `fast` one takes 0.7. `wrong` and
+    A solution takes 1 to 2 units of time, fixed by name and size. A `fast` one takes 0.7. `wrong` and
     `overrun` (past D) take a tempting 0.5. Other kinds are `hang`, `abort`, `refuse` and `uncapturable`.
     """
 

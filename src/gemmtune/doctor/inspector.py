@@ -122,13 +122,14 @@ class Inspector:
             f"{len(ranking)} solutions, in the emulated order",
             "not in the emulated order, so ranks in the report may be off; winners are not affected",
         )
-        misnamed = sum(tables.name(each.solution_index or 0) != library_name(each.name) for each in kernels)
-        yield judged(
-            "tables",
-            not misnamed,
-            "indices and names match the library's",
-            f"{misnamed} of {len(kernels)} indices have another name there: are they the tables it loads?",
-        )
+        if self._library.extension.has_names:  # or the names came from the tables
+            misnamed = sum(tables.name(s.solution_index or 0) != library_name(s.name) for s in kernels)
+            yield judged(
+                "tables",
+                not misnamed,
+                "indices and names match the library's",
+                f"{misnamed} of {len(kernels)} indices have another name there: are they the loaded ones?",
+            )
         missing = tables.supported_names(problem) - {each.name for each in kernels}
         yield _warning_unless(
             "solutions",
