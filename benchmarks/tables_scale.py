@@ -64,7 +64,7 @@ def main():
             step(paths.Run(Config()))
             peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
             print(
-                f"{step.__name__}: {time.process_time() - started:.0f} s of CPU, peak so far {peak_gb:.2f} GB",
+                f"{step.__name__}: {time.process_time() - started:.0f} s of CPU, peak {peak_gb:.2f} GB",
                 flush=True,
             )
 

@@ -88,13 +88,13 @@ class Device:
             solution._asdict() | cells | {"solution": solution.name, "rank": self.ranks.get(solution.name)}
         )
 
-    def tune(self, problem):
+    def tune(self, problem, is_recording):
+        """A recording repeats every solution. A device confirms only the best and the pick."""
         pick = self.pick(problem)
-        solutions = dict.fromkeys([*self.solutions, pick])
-        first, second = (
-            {s: self.time(problem, s, stage) for s in solutions} for stage in ("search", "confirm")
-        )
+        first = {each: self.time(problem, each, "search") for each in dict.fromkeys([*self.solutions, pick])}
         best = min(filter(first.get, first), key=first.get)
+        repeated = [each for each in first if is_recording or each in (pick, best)]
+        second = {each: self.time(problem, each, "confirm") for each in repeated}
         winner = best if second[best] * 1.02 < second[pick] else pick
         self.note(problem, winner, "playoff", "checked")
         verdict = Verdict.TIE if winner == pick else Verdict.WIN
@@ -121,7 +121,7 @@ def run_tables(device, problems, config=None, served=None, **provenance):
         device="scripted", library_version="1", library_build="1", **defaults | provenance
     )
     paths.write_provenance(provenance)
-    paths.write_outcomes([device.tune(each) for each in problems])
+    paths.write_outcomes([device.tune(each, provenance.replayed) for each in problems])
     device.store(paths.TUNED_TIMINGS, provenance)
     fit_tables(Run(config or Config()))
     run = Run(config or Config())

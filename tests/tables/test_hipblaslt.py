@@ -1,5 +1,6 @@
 """Changes to an installed library, compiled here from invented logic files."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,14 @@ from gemmtune.library import (
     library_from_logic,
     load_library,
     problem_type_for,
-    read_logic,
+    read_compiled,
     write_compiled,
     write_logic,
 )
 from gemmtune.library import records_for as make
 from gemmtune.records import Solution
 from gemmtune.tables.hipblaslt.subset import choose_members
+from gemmtune.tables.verified import verified_shards
 
 TILES = [16, 32, 64, 128]
 SOLUTIONS = [
@@ -83,23 +85,31 @@ def tile_from(folder, method=0):
     return lambda each: (pick := selector.pick(each)) and pick.size_mapping["macroTile"][0]
 
 
-@pytest.mark.parametrize("with_logic", [True, False])
-def test_a_grid_is_repointed_for_the_tuned_sizes_and_keeps_large_ones(with_logic):
-    install("GridBased", marker="TruePred")
-    deploy(tune(SMALL, with_logic))
+@pytest.fixture(scope="module", params=["logic", "compiled"])
+def tuned_grid_once(request, tmp_path_factory):
+    with contextlib.chdir(folder := tmp_path_factory.mktemp(request.param)):
+        install("GridBased")
+        deploy(tune(SMALL, request.param == "logic"))
+    return folder
+
+
+@pytest.fixture
+def tuned_grid(tuned_grid_once, monkeypatch):
+    monkeypatch.chdir(tuned_grid_once)
+
+
+def test_a_grid_is_repointed_for_the_tuned_sizes_and_keeps_large_ones(tuned_grid):
     assert score_of("GridBased")["passed"]
     for folder in paths.LOGIC, paths.DEPLOY / "library-tables":
         tile = tile_from(folder)
         assert tile(problem(200, 77, 160)) == 32
         assert [tile(each) for each in LARGE] == [128] * len(LARGE)
-    assert "no Range tables" in score_of("Range")["reason"]
     assert "would not be asked" in score_of("Prediction")["reason"]
 
 
-def test_a_grid_gains_whole_slices_and_loses_no_row():
-    install("GridBased")
-    tune(SMALL, with_logic=True)
-    keys = {row.key for row in read_logic(paths.RESULTS / score_of("GridBased")["file"]).rows}
+def test_a_grid_gains_whole_slices_and_loses_no_row(tuned_grid):
+    (shard,) = verified_shards()
+    keys = {tuple(row["key"]) for row in read_compiled(shard).library["rows"][-1]["library"]["table"]}
     assert keys > set(GRID)
     assert keys == {(m, n, 1, 512) for m in {key[0] for key in keys} for n in {key[1] for key in keys}}
 
@@ -110,16 +120,14 @@ def test_a_cell_serves_all_its_sizes_and_a_measured_tie_keeps_its_pick():
     def time_us(each, solution):
         return 5 if each == corner and solution.tile_m == 128 else tile_32_is_best(each, solution)
 
-    install("GridBased")
+    install("GridBased", marker="TruePred")  # as ROCm 6.4 has it
     deploy(tune([*SMALL, corner], True, time_us))
+    assert "no Range tables" in score_of("Range")["reason"]
     for folder in paths.LOGIC, paths.DEPLOY / "library-tables":
         assert [tile_from(folder)(each) for each in (corner, problem(256, 255, 256))] == [128, 32]
 
 
-@pytest.mark.parametrize("with_logic", [True, False])
-def test_an_mlp_answers_under_its_selection_method_alone(with_logic):
-    install("GridBased")
-    tune(SMALL, with_logic)
+def test_an_mlp_answers_under_its_selection_method_alone(tuned_grid):
     entry = score_of("MLPClassification")
     assert entry["passed"]
     assert tile_from(paths.LOGIC, method=1)(problem(200, 77, 160)) == 32
@@ -163,6 +171,35 @@ def test_the_unchanged_set_wins_where_the_ranker_is_right():
     )
     entry = score_of("Prediction")
     assert (entry["passed"], entry["file"], entry["speedup_mean"]) == (False, None, 1)
+
+
+def test_a_real_grid_changes_only_near_the_tuned_sizes(corpus):
+    folder = corpus / "compiled/gfx942"
+    selector = load_library(folder / "library").selector("gfx942", 304)
+    tuned = [problem(1000 + 8 * step, 100 + step, 1024, bias=True, trans_a="N") for step in range(32)]
+    picks = {each: selector.pick(each) for each in tuned}
+    best = next(
+        each
+        for each in selector.supported(tuned[0])
+        if each.shard == picks[tuned[0]].shard and each not in picks.values()
+        if all(selector.passes(each, other) for other in tuned)
+    )
+    fast = Solution(best.name, best.index)
+    device = Device(
+        [fast],
+        lambda _, each: 5 if each == fast else 9,
+        lambda each: Solution(picks[each].name, picks[each].index),
+    )
+    config = Config(library=folder / "library", logic=folder / "logic")
+    deploy(run_tables(device, tuned, config, backend="hipblaslt", arch="gfx942", cus=304))
+    assert score_of("GridBased")["passed"]
+    after = load_library(paths.DEPLOY / "library-tables").selector("gfx942", 304)
+    assert after.pick(problem(1100, 111, 1024, bias=True, trans_a="N")).index == best.index
+    for m, n, _, k in (
+        each[:4] for each in random_problems(300, largest=30_000) if each.m > 4096 or each.n > 512
+    ):
+        large = problem(m, n, k, bias=True, trans_a="N")
+        assert after.pick(large).index == selector.pick(large).index
 
 
 def test_members_are_chosen_for_the_first_valid_choice():

@@ -63,6 +63,7 @@ def plan_probes(data: Measurements) -> Probes:
     border_places = _BORDER_PLACES if scoring_count > 1 else _BORDER_PLACES[:2]
     gain = filled_gain(data)
     probes = Probes([], [])
+    checked: set[str] = set()
     for low, high in gaps:
         names = tuple(data.names[column] for column in _candidates(gain[low], gain[high]))
         template, n_low, n_high = data.problems[high], data.problems[low].n, data.problems[high].n
@@ -76,9 +77,10 @@ def plan_probes(data: Measurements) -> Probes:
         ]
         probes.held_out.extend(held_out)
         probes.requests.extend(Request(data.problems[row], names) for row in (low, high))
-        for n in sorted(borders):
-            probes.requests.append(Request(with_tokens(template, n), names, names if n == n_low + 1 else ()))
-        probes.requests.extend(Request(problem, names, () if borders else names) for problem in held_out)
+        for problem in [*(with_tokens(template, n) for n in sorted(borders)), *held_out]:
+            # Once for each solution, even one that passed at a tuned count: this one is seldom as round.
+            probes.requests.append(Request(problem, names, tuple(sorted(set(names) - checked))))
+            checked.update(names)
     return probes
 
 

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gemmtune.backends.hipblaslt.names import library_name
 from gemmtune.deploy.installation import Installation, as_posed
 from gemmtune.deploy.logic import write_exact_logic
 from gemmtune.deploy.logic_tree import LogicTree
+from gemmtune.errors import GemmtuneError
 from gemmtune.library import records_for as make
 from gemmtune.library import write_compiled
 from gemmtune.library.nodes.base import Node
@@ -74,8 +77,10 @@ class HipblasltTables:
         if family not in self._families:
             return data.columns([])
         own = self._families[family]
-        found = {timed.name: self.installation.solution(timed) for timed in data.solutions}
-        own.index_of = {name: each.index for name, each in found.items() if each.shard == own.site.shard.name}
+        for timed in data.solutions:
+            with suppress(GemmtuneError):  # a recording may hold solutions that this build lacks
+                if (found := self.installation.solution(timed)).shard == own.site.shard.name:
+                    own.index_of[timed.name] = found.index
         return data.only(own.index_of.__contains__)
 
     def fit(self, kind: str, family: str, data: Measurements) -> Table | None:
@@ -98,7 +103,7 @@ class HipblasltTables:
 
     def _prediction(self, own: Family, data: Measurements) -> Change | None:
         members = own.site.node.members
-        names = {name.partition("#")[0] for name in data.broken}
+        names = {library_name(name) for name in data.broken}
         broken = {each.index for each in members if each.name in names or str(each.index) in names}
         kept = self._ranking.best_members(
             members, data, own.indices(data), broken, self.run.config.max_kernels
