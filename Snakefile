@@ -5,10 +5,10 @@ from snakemake.utils import min_version
 min_version("9.0")
 
 from gemmtune import run as paths
-from gemmtune.pipeline import Pipeline, last_words
+from gemmtune.pipeline import last_words, load_pipeline, start_run
 from gemmtune.report.closing import closing_lines
 
-pipeline = Pipeline(workflow)
+pipeline = load_pipeline(workflow)
 config.clear()
 config.update(pipeline.settings)
 
@@ -39,6 +39,10 @@ include: "workflow/rules/measure.smk"
 include: "workflow/rules/tables.smk"
 include: "workflow/rules/deploy.smk"
 include: "workflow/rules/report.smk"
+
+
+onstart:
+    start_run(pipeline, workflow)
 
 
 onsuccess:

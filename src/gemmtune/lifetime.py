@@ -12,8 +12,10 @@ from pathlib import Path
 import psutil
 
 STARTED_VARIABLE = "GEMMTUNE_STARTED"  # when the run began, for its budget
+CALLER_FOLDER_VARIABLE = "GEMMTUNE_CALLER_FOLDER"  # which Snakemake leaves before it reads the Snakefile
 _OWNER_VARIABLE = "GEMMTUNE_OWNER"
 _POLL_S = 0.2
+_SHARED_POLL_S = 1
 _SIGN_OF_LIFE = Path(".snakemake/gemmtune.alive")
 
 
@@ -36,6 +38,17 @@ def _exit_after(pid: int) -> None:
             time.sleep(_POLL_S)
     except psutil.NoSuchProcess:
         pass
+    os._exit(1)
+
+
+def follow_file(path: Path) -> None:
+    """Exit when `path` is deleted: how a process on another host is told to stop."""
+    threading.Thread(target=_exit_without, args=(path,), daemon=True).start()
+
+
+def _exit_without(path: Path) -> None:
+    while path.exists():
+        time.sleep(_SHARED_POLL_S)
     os._exit(1)
 
 

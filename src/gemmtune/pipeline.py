@@ -1,10 +1,13 @@
 """What the Snakefile needs to know before any rule runs."""
 
+import json
 import os
+import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,45 +15,103 @@ from gemmtune.backends.devices import visible_gpus
 from gemmtune.backends.registry import GPU_BACKENDS, backend_module, choose_backend
 from gemmtune.config_file import DEFAULT_CONFIG, read_settings
 from gemmtune.errors import GemmtuneError
-from gemmtune.lifetime import STARTED_VARIABLE, owner_variables, show_sign_of_life
+from gemmtune.files import write_json
+from gemmtune.lifetime import (
+    CALLER_FOLDER_VARIABLE,
+    STARTED_VARIABLE,
+    follow_file,
+    owner_variables,
+    show_sign_of_life,
+)
 from gemmtune.problems import entry_files
 from gemmtune.run import FAILURE
 
+_HANDOVERS = Path(".snakemake/gemmtune")
 
+
+@dataclass(frozen=True)
 class Pipeline:
-    def __init__(self, workflow: Any) -> None:
-        given = workflow.config_settings
-        files = [Path(path) for path in given.configfiles]
-        is_main = bool(workflow.is_main_process)
-        with _one_line_errors():
-            self.settings = read_settings(files or [DEFAULT_CONFIG], given.config, Path.cwd())
-            configured = self.settings.get("backend", "auto")
-            backend = self.settings["backend"] = choose_backend(configured)
-            self.input_files = entry_files(self.settings.get("problems", []))
-            if backend == "replay":
-                from gemmtune.backends.replay import recording_files
+    """Decided once, where the run is started.
 
-                self.input_files += recording_files(Path(self.settings["replay"]))
-            # A new library or device makes a new plan, and so new timings.
-            self.installation = (
-                ""
-                if backend == "replay"
-                else backend_module(backend).installation_stamp(self.settings.get("library"))
+    A cluster's jobs read the Snakefile again, later, on a host that shows them one GPU or none.
+    They must not decide again, so they are handed this in a file.
+    """
+
+    settings: dict[str, Any]
+    backend_was_named: bool
+    input_files: list[str]
+    installation: str  # a new library or device makes a new plan, and so new timings
+    workers: int
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.settings["backend"] in GPU_BACKENDS
+
+
+def load_pipeline(workflow: Any) -> Pipeline:
+    os.environ.update(owner_variables())
+    with _one_line_errors():
+        if not workflow.is_main_process:
+            return _take_over()
+        os.environ[STARTED_VARIABLE] = str(time.time())
+        pipeline = _decide(workflow)
+        show_sign_of_life()
+    if not pipeline.backend_was_named:
+        reason = "found a GPU for it" if pipeline.uses_gpu else "found no GPU"
+        print(f"backend: {pipeline.settings['backend']} (auto {reason})", file=sys.stderr)
+    return pipeline
+
+
+def start_run(pipeline: Pipeline, workflow: Any) -> None:
+    """Called once the directory is locked, and never in a dry run."""
+    with _one_line_errors(workflow.persistence.unlock):
+        if workflow.non_local_exec and not (pipeline.backend_was_named or pipeline.uses_gpu):
+            raise GemmtuneError(
+                "`backend: auto` sees no GPU here, and cannot see the cluster's. "
+                "Set `backend:` to hipblaslt, cublaslt or cpu"
             )
-        self.uses_gpu = backend in GPU_BACKENDS
-        self.workers = 0 if backend == "replay" else 1
-        if self.uses_gpu:
-            allowed = workflow.resource_settings.resources.get("gpu")
-            self.workers = max(
-                1, int(getattr(allowed, "value", allowed) or len(visible_gpus(backend, os.environ)))
-            )
-        os.environ.update(owner_variables())
-        if is_main:
-            show_sign_of_life()
-            os.environ[STARTED_VARIABLE] = str(time.time())
-            if configured == "auto":
-                reason = "found a GPU for it" if self.uses_gpu else "found no GPU"
-                print(f"backend: {backend} (auto {reason})", file=sys.stderr)
+        FAILURE.unlink(missing_ok=True)
+        # Ends the jobs that a killed run left on the cluster. They would write to the same journals.
+        shutil.rmtree(_HANDOVERS, ignore_errors=True)
+        write_json(_handover(), asdict(pipeline))
+
+
+def _decide(workflow: Any) -> Pipeline:
+    given = workflow.config_settings
+    files = [Path(path) for path in given.configfiles] or [DEFAULT_CONFIG]
+    settings = read_settings(files, given.config, Path(os.environ.get(CALLER_FOLDER_VARIABLE) or Path.cwd()))
+    configured = settings.get("backend", "auto")
+    backend = settings["backend"] = choose_backend(configured)
+    input_files = entry_files(settings.get("problems", []))
+    if backend == "replay":
+        from gemmtune.backends.replay import recording_files  # pandas is slow to import
+
+        input_files += recording_files(Path(settings["replay"]))
+        installation, workers = "", 0
+    else:
+        installation = backend_module(backend).installation_stamp(settings.get("library"))
+        workers = _gpu_count(workflow, backend) if backend in GPU_BACKENDS else 1
+    return Pipeline(settings, configured != "auto", list(map(str, input_files)), installation, workers)
+
+
+def _gpu_count(workflow: Any, backend: str) -> int:
+    allowed = workflow.resource_settings.resources.get("gpu")
+    return max(1, int(getattr(allowed, "value", allowed) or len(visible_gpus(backend, os.environ))))
+
+
+def _handover() -> Path:
+    return _HANDOVERS / f"{os.environ.get(STARTED_VARIABLE)}.json"
+
+
+def _take_over() -> Pipeline:
+    path = _handover().absolute()
+    if not path.exists():
+        raise GemmtuneError(
+            f"{path} is missing: a later run has taken over the directory, or this job was started "
+            "with --no-hooks or without the run's environment variables"
+        )
+    follow_file(path)
+    return Pipeline(**json.loads(path.read_bytes()))
 
 
 def last_words() -> str:
@@ -61,10 +122,11 @@ def last_words() -> str:
 
 
 @contextmanager
-def _one_line_errors() -> Iterator[None]:
+def _one_line_errors(clean_up: Callable[[], None] = lambda: None) -> Iterator[None]:
     try:
         yield
     except (GemmtuneError, OSError) as error:
         print(f"gemmtune: {error}", file=sys.stderr, flush=True)
-        # Snakemake would wrap even SystemExit in a traceback. Nothing is locked or open yet.
+        clean_up()
+        # Snakemake would wrap even SystemExit in a traceback. No job has started yet.
         os._exit(1)

@@ -3,11 +3,12 @@
 import argparse
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from gemmtune.config_file import PIPELINE
 from gemmtune.errors import GemmtuneError
-from gemmtune.lifetime import clear_dead_lock
+from gemmtune.lifetime import CALLER_FOLDER_VARIABLE, clear_dead_lock
 
 _PROFILES = PIPELINE / "workflow" / "profiles"
 
@@ -35,14 +36,23 @@ def main(arguments: argparse.Namespace) -> None:
             raise GemmtuneError(f"{config}: no such config file")
         ours += ["--configfile", str(config.absolute())]
     ours += ["--cores", "all", "--directory", str(directory)]
-    for place, word in enumerate(options[:-1]):
-        if word == "--profile":
-            options[place + 1] = _shipped_profile(options[place + 1])
+    for place, word in enumerate(options):
+        if word.startswith("--profile="):
+            options[place] = f"--profile={_shipped_profile(word.removeprefix('--profile='))}"
+        elif place and options[place - 1] == "--profile":
+            options[place] = _shipped_profile(word)
     directory.mkdir(parents=True, exist_ok=True)
     clear_dead_lock(directory)
+    os.environ[CALLER_FOLDER_VARIABLE] = str(Path.cwd())
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *ours, *options])
 
 
 def _shipped_profile(name: str) -> str:
     shipped = _PROFILES / name
-    return str(shipped) if shipped.is_dir() and not Path(name).exists() else name
+    if not shipped.is_dir() or any(Path(name).glob("*.yaml")):
+        return name
+    if name == "slurm" and not find_spec("snakemake_executor_plugin_slurm"):
+        raise GemmtuneError(
+            "--profile slurm needs its extra. In gemmtune's folder, run pip install '.[slurm]'"
+        )
+    return str(shipped)

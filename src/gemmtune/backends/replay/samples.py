@@ -15,6 +15,7 @@ SAMPLE = np.dtype(
     [("problem", "i4"), ("solution", "i4"), ("time_us", "f8"), ("repeat", "i4"), ("is_pick", "?")]
 )
 _CHUNK_SAMPLES = 100_000
+_BLOCK_PROBLEMS = 256
 
 
 class Sample(NamedTuple):
@@ -42,7 +43,7 @@ class Samples:
         return number
 
     def add_chunk(self, chunk: NDArray[Any]) -> None:
-        self._chunks.append(chunk)
+        self._chunks.append(_in_problem_order(chunk))
 
     def add(self, samples: Iterable[Sample]) -> None:
         numbered = (
@@ -57,9 +58,15 @@ class Samples:
         return any(chunk["is_pick"].any() for chunk in self._chunks)
 
     def by_problem(self) -> Iterator[tuple[Problem, NDArray[Any]]]:
-        everything = np.concatenate(self._chunks)
-        self._chunks = [everything]
-        order = np.argsort(everything["problem"], kind="stable")
-        ends = np.cumsum(np.bincount(everything["problem"], minlength=len(self.problems)))
-        for problem, (start, stop) in zip(self.problems, pairwise([0, *ends]), strict=True):
-            yield problem, everything[order[start:stop]]
+        """Gathers a few problems at a time, so that the samples are never held twice."""
+        problems = list(self.problems)
+        edges = [*range(0, len(problems), _BLOCK_PROBLEMS), len(problems)]
+        pieces = [np.split(chunk, np.searchsorted(chunk["problem"], edges[1:-1])) for chunk in self._chunks]
+        for (first, end), block_pieces in zip(pairwise(edges), zip(*pieces, strict=True), strict=True):
+            block = _in_problem_order(np.concatenate(block_pieces))
+            parts = np.split(block, np.searchsorted(block["problem"], range(first + 1, end)))
+            yield from zip(problems[first:end], parts, strict=True)
+
+
+def _in_problem_order(samples: NDArray[Any]) -> NDArray[Any]:
+    return samples.take(np.argsort(samples["problem"], kind="stable"))
