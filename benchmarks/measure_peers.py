@@ -89,7 +89,7 @@ def our_search(worker, problem, names):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="cublaslt")
-    parser.add_argument("--geko-candidates", type=int, default=300, help="each costs it 40 to 80 ms")
+    parser.add_argument("--geko-candidates", type=int, default=150, help="each costs it 40 to 80 ms")
     arguments = parser.parse_args()
     search_path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
     worker = Worker("measure_peers:WithPeers", (arguments.backend,), os.environ | {"PYTHONPATH": search_path})

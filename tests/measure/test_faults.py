@@ -54,6 +54,15 @@ def test_a_problem_too_large_is_skipped_with_the_reason(tmp_path):
         tune(worker, tmp_path)
 
 
+def test_a_bug_in_the_backend_stops_the_run_and_blames_no_kernel(tmp_path):
+    with (
+        closing(scripted_worker(times_us={"pick": "text"})) as worker,
+        pytest.raises(RuntimeError, match="TypeError"),
+    ):
+        tune(worker, tmp_path)
+    assert Journal(tmp_path, PROBLEM).statuses == {}
+
+
 def test_a_worker_on_another_build_is_refused():
     planned = Script({}, build="old").provenance
     with (

@@ -1,5 +1,7 @@
 """Which GPUs a process may use, found without a vendor package, and a lease on one of them."""
 
+import itertools
+import logging
 import os
 import re
 import tempfile
@@ -62,7 +64,11 @@ def lease(backend: str, environ: Mapping[str, str]) -> Iterator[dict[str, str]]:
     scope = environ.get("SLURM_JOB_ID", "")
     if "ROCR_VISIBLE_DEVICES" not in gpus[0]:
         scope += environ.get("ROCR_VISIBLE_DEVICES", "")
-    while True:
+    for attempt in itertools.count():
+        if attempt == 1:
+            logging.getLogger(__name__).info(
+                "waiting for a GPU: other gemmtune jobs hold all the visible ones"
+            )
         for gpu in gpus:
             name = re.sub(r"\W", "_", f"{os.getuid()}-{backend}-{scope}-{next(iter(gpu.values()))}")
             lock = FileLock(Path(tempfile.gettempdir()) / f"gemmtune-{name}.lock")

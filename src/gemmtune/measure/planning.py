@@ -35,6 +35,8 @@ def plan(run: Run, workers: int) -> None:
         _logger.info("plan: %s, replayed from %s", what, config.replay)
         return
     _logger.info("plan: %s on %s, with %s", what, provenance.device, provenance.backend)
+    if warning := provenance.details.get("warning"):
+        _logger.warning("warning: %s", warning)
     new = [
         problem
         for problem in workload.calls

@@ -55,6 +55,9 @@ def _serve(connection: "Connection[Any, Any]") -> None:
             answer = dispatcher.call(*connection.recv())
         except (GemmtuneError, RefusedError, UnsupportedProblemError) as error:
             answer = error
+        except (AssertionError, AttributeError, LookupError, NameError, TypeError):
+            # A fault of ours must stop the run, not be journalled as a kernel's crash.
+            answer = RuntimeError(f"a bug in the worker:\n{traceback.format_exc()}")
         connection.send(answer)
 
 

@@ -22,13 +22,13 @@ from gemmtune.backends.protocol import (
 from gemmtune.problems.problem import Problem
 
 # A sample is the mean of as many launches as fill this time, which dilutes the events' own cost.
-_SCREEN_SAMPLE_US = 60
-_SCREEN_MAX_LAUNCHES = 6
+_SCREEN_SAMPLE_US = 40
+_SCREEN_MAX_LAUNCHES = 3
 _COMPARE_SAMPLE_US = 300
 _COMPARE_MAX_LAUNCHES = 20
-# A single first launch costs a few microseconds extra. Past this many times the best, that does not matter.
-_HOPELESS_RATIO = 1.3
-_FIRST_LAUNCH_US = 2
+# A lone first launch is a rough sample. It is kept as it is only when it is this far behind the best one.
+_HOPELESS_RATIO = 1.15
+_FIRST_LAUNCH_US = 1.2
 
 
 class Harness:
