@@ -10,7 +10,7 @@ from gemmtune.config import Config
 from gemmtune.problems import Problem, load_workload
 
 pytestmark = pytest.mark.gpu
-TYPES = list(load_workload([Path(__file__).parents[2] / "examples" / "types.csv"]).calls)
+TYPES = list(load_workload([Path(__file__).with_name("gpu_problems.csv")]).calls)
 
 
 @pytest.fixture(scope="module")

@@ -54,6 +54,11 @@ def plan(run: Run, workers: int) -> None:
 
 def _plan_timing(config: Config) -> Workload:
     workload = _configured_workload(config, config.backend)
+    for key in ("library", "logic"):
+        if getattr(config, key) and config.backend != "hipblaslt":
+            _logger.warning(
+                "warning: `%s:` is for hipBLASLt, and the %s backend ignores it", key, config.backend
+            )
     if config.previous:
         read_winners(config.previous)  # a wrong path should fail before any timing
     with leased_worker(config) as worker:
