@@ -19,7 +19,9 @@ rule plan:
     resources:
         **device_resources(),
     params:
-        settings=settings("backend", "problems", "filter", "replay", "device", "library", "workspace", "cache"),
+        settings=settings(
+            "backend", "problems", "filter", "replay", "device", "library", "workspace", "cache"
+        ),
         effort=settings("search", "budget", "previous"),
         installation=pipeline.installation,
         workers=pipeline.workers,
