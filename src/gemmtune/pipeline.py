@@ -1,6 +1,7 @@
 """What the Snakefile needs to know before any rule runs."""
 
 import json
+import logging
 import os
 import shutil
 import sys
@@ -23,10 +24,19 @@ from gemmtune.lifetime import (
     owner_variables,
     show_sign_of_life,
 )
-from gemmtune.problems import entry_files
+from gemmtune.problems.entries import entry_files
 from gemmtune.run import FAILURE
 
 _HANDOVERS = Path(".snakemake/gemmtune")
+# Snakemake's --quiet has no setting for these, and they bury the steps' own lines.
+_CHATTER = (
+    "Assuming unrestricted shared filesystem",
+    "Building DAG of jobs",
+    "Execute ",
+    "Select jobs to execute",
+    "Touching output file",
+    "Using shell:",
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class Pipeline:
 
 def load_pipeline(workflow: Any) -> Pipeline:
     os.environ.update(owner_variables())
+    logging.getLogger("snakemake.logging").addFilter(_is_news)
     with _one_line_errors():
         if not workflow.is_main_process:
             return _take_over()
@@ -74,6 +85,10 @@ def start_run(pipeline: Pipeline, workflow: Any) -> None:
         # Ends the jobs that a killed run left on the cluster. They would write to the same journals.
         shutil.rmtree(_HANDOVERS, ignore_errors=True)
         write_json(_handover(), asdict(pipeline))
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return record.levelno != logging.INFO or not str(record.msg).startswith(_CHATTER)
 
 
 def _decide(workflow: Any) -> Pipeline:

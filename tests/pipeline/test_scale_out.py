@@ -46,6 +46,7 @@ def test_two_gpus_share_the_problems_and_a_job_on_another_host_keeps_its_share(t
     config = {"backend": "hipblaslt", "problems": sizes}
     done = run_workflow(folder, config, "--resources", "gpu=2", "--until", "compare", env=environment)
     assert done.returncode == 0, done.stderr
+    assert "Select jobs" not in done.stdout + done.stderr
     for stage in ("search", "confirm"):
         assert all(f"{stage}, worker {number} of 2: 1 of 1 problems" in done.stderr for number in (1, 2))
     assert list(pd.read_csv(folder / "results/selection.csv").winner) == list(WINNERS.values())
