@@ -43,7 +43,7 @@ def test_two_gpus_share_the_problems_and_a_job_on_another_host_keeps_its_share(t
     fates = [Fate("fast", name, k=problem.k) for problem, name in WINNERS.items()]
     environment, folder = rocm.environment("7.x", fates, devices=2), tmp_path / "run"
     sizes = [{"m": p.m, "n": p.n, "k": p.k, "trans_a": p.trans_a, "dtype": p.a_type} for p in WINNERS]
-    config = {"backend": "hipblaslt", "problems": sizes}
+    config = {"backend": "hipblaslt", "problems": sizes, "cache": "hot"}
     done = run_workflow(folder, config, "--resources", "gpu=2", "--until", "compare", env=environment)
     assert done.returncode == 0, done.stderr
     assert "Select jobs" not in done.stdout + done.stderr
