@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems.problem import Problem
-from gemmtune.problems.values import parse_bytes, parse_named, parse_real
+from gemmtune.problems.problem import Problem, usual_workspace_bytes
+from gemmtune.problems.values import parse_bytes, parse_named, parse_share
 
 PATH_KEYS = ("replay", "library", "logic", "previous", "tunableop_validators")
 
@@ -51,9 +51,12 @@ class Config:
 
     def with_workspace(self, problem: Problem, backend: str) -> Problem:
         """A problem's own workspace wins, then the config's, then what applications usually offer."""
-        usual_bytes = (76 if backend == "hipblaslt" else 32) * 2**20
-        offers = (problem.workspace, self.workspace_bytes, usual_bytes)
+        offers = (problem.workspace, self.workspace_bytes, usual_workspace_bytes(backend == "hipblaslt"))
         return problem._replace(workspace=next(offer for offer in offers if offer is not None))
+
+
+def default_dtype(backend: str) -> str:
+    return "fp32" if backend == "cpu" else "bf16"
 
 
 def _parse_seconds(value: object) -> float:
@@ -64,8 +67,7 @@ def _parse_seconds(value: object) -> float:
 
 
 def _parse_gain(value: object) -> float:
-    text = str(value).strip()
-    gain = parse_real(text[:-1]) / 100 if text.endswith("%") else parse_real(text)
+    gain = parse_share(value)
     if not 0 <= gain <= 1:
-        raise GemmtuneError(f"{text} is not a share from 0 to 1, such as 0.02 or 2%")
+        raise GemmtuneError(f"{value} is not a share from 0 to 1, such as 0.02 or 2%")
     return gain

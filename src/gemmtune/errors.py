@@ -1,5 +1,13 @@
 """The one error that users are meant to see."""
 
+from pathlib import Path
+
 
 class GemmtuneError(Exception):
     """A fault the user can mend. The message is one line: the file, the place and the cause."""
+
+
+def refuse_newer(path: Path, what: str, version: int, known_version: int) -> None:
+    """Every format that users store has a version, and one from the future is never guessed at."""
+    if version > known_version:
+        raise GemmtuneError(f"{path}: {what} format {version} needs a newer gemmtune")

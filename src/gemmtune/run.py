@@ -70,6 +70,11 @@ class Run:
         return [Request(Problem(*cells), tuple(names), tuple(check)) for cells, names, check in stored]
 
 
+def results_folder(path: Path) -> Path:
+    """Users name another run by its directory, or by its `results/`."""
+    return path if (path / SELECTION.name).is_file() else path / RESULTS
+
+
 def write_provenance(provenance: Provenance) -> None:
     write_json(PROVENANCE, asdict(provenance))
 

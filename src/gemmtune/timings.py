@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, refuse_newer
 from gemmtune.files import replacing
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance, Solution
@@ -98,8 +98,7 @@ def read_provenance(path: Path) -> Provenance | None:
     if _METADATA_KEY not in metadata:
         return None
     stamp = json.loads(metadata[_METADATA_KEY])
-    if stamp["format_version"] > FORMAT_VERSION:
-        raise GemmtuneError(f"{path}: timings format {stamp['format_version']} needs a newer gemmtune")
+    refuse_newer(path, "timings", stamp["format_version"], FORMAT_VERSION)
     return Provenance(**stamp["provenance"])
 
 

@@ -24,8 +24,8 @@ from yaml import (
     SequenceStartEvent,
 )
 
+from gemmtune import files
 from gemmtune.errors import GemmtuneError
-from gemmtune.files import write_bytes
 
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 64
@@ -69,8 +69,12 @@ def loads(text: str | bytes, source: object = "YAML") -> Any:
 
 def dump(path: Path, value: Any) -> None:
     """Write a file atomically, gzipped if its name ends in `.gz`."""
-    data = dumps(value).encode()
-    write_bytes(path, gzip.compress(data, compresslevel=6, mtime=0) if path.suffix == ".gz" else data)
+    write_bytes(path, dumps(value).encode())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """`dump`, for text that is YAML already."""
+    files.write_bytes(path, gzip.compress(data, compresslevel=6, mtime=0) if path.suffix == ".gz" else data)
 
 
 def dumps(value: Any) -> str:

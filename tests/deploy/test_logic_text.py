@@ -48,7 +48,7 @@ def source(*solutions, **entries):
 
 
 def edit(path):
-    text = LogicText.read(path)
+    text = LogicText(read_logic(path))
     position = text.adopt(source({"DepthU": 128, "WorkGroup": [8, 8, 1]}), 0)
     text.point_row(0, position)
     text.append_row((9, 9, 1, 9), position, 7.5)
@@ -144,7 +144,7 @@ def test_solutions_can_be_dropped_from_a_file_without_rows(tmp_path, dropped):
 def test_real_files_lose_no_line_to_an_added_row(corpus, tmp_path):
     paths = [path for path in (corpus / "logic").rglob("*.yaml") if path.stat().st_size < 50_000]
     for path in paths:
-        text = LogicText.read(path)
+        text = LogicText(read_logic(path))
         if rows := text.logic.rows:
             text.append_row(rows[0].key, 0, 1.0)
             text.write(tmp_path / "logic.yaml")

@@ -22,7 +22,7 @@ from gemmtune.backends.cublaslt.names import AlgoConfig
 from gemmtune.deploy.preload.library import LIBRARY_NAME
 from gemmtune.deploy.preload.table import write_table
 from gemmtune.problems import load_workload
-from gemmtune.tables.spans import with_tokens
+from gemmtune.problems.resizing import with_tokens
 
 PROBLEM = linear()
 

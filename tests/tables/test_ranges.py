@@ -3,8 +3,8 @@ from tables.scripted import Device, problem, run_tables, score_of, selection
 
 from gemmtune import run as paths
 from gemmtune.library import read_logic
+from gemmtune.problems.resizing import with_tokens
 from gemmtune.records import Solution
-from gemmtune.tables.spans import with_tokens
 from gemmtune.tables.verified import verified_ranges
 
 SPAN = [problem(1024, 2**power, 512) for power in range(14)]

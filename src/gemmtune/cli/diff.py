@@ -41,7 +41,6 @@ def main(arguments: argparse.Namespace) -> None:
             changes.append(comparison)
     write_rows(sys.stdout, CHANGE_COLUMNS, (change.cells() for change in changes))
     logger.info("%d of %d problems change solution.", len(changes), count)
-    for caveat in {each.caveat for change in changes for each in (change.before, change.after) if each} - {
-        None
-    }:
+    choices = (each for change in changes for each in (change.before, change.after))
+    for caveat in sorted({each.caveat for each in choices if each and each.caveat}):
         logger.warning("Some answers are estimates: %s.", caveat)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from gemmtune.csvio import open_table, write_csv
 from gemmtune.deploy.installation import Installation
-from gemmtune.deploy.readback import Faults, resized, settle, wrong_answers
+from gemmtune.deploy.readback import Faults, settle, wrong_answers
 from gemmtune.deploy.route import Route, export
-from gemmtune.deploy.rows import Format, Row, Winners, size_of, winner_of
+from gemmtune.deploy.rows import Format, Row, Winners, winner_of
 from gemmtune.deploy.spelling import TORCH_TYPES, device_type, is_plain_arithmetic
 from gemmtune.errors import GemmtuneError
 from gemmtune.outcome import Outcome
 from gemmtune.problems import load_workload
-from gemmtune.problems.problem import Problem
+from gemmtune.problems.problem import Problem, moved_bytes
+from gemmtune.problems.resizing import resized
 from gemmtune.records import Provenance
 
 WORKSPACE_BYTES = 256 << 20
@@ -27,7 +28,7 @@ class AiterFormat(Format):
 
     def key(self, problem: Problem) -> tuple[str, ...] | None:
         is_linear = (problem.trans_a, problem.trans_b, problem.batch) == ("T", "N", 1)
-        is_packed = problem == resized(problem, size_of(problem))
+        is_packed = problem == resized(problem, problem.size)
         if not (
             is_linear and is_packed and is_plain_arithmetic(problem) and problem.a_type == problem.b_type
         ):
@@ -69,10 +70,9 @@ def write_aiter(winners: Winners, installation: Installation | None, path: Path)
         problem, time_us = row.problem, row.owner.winner_us or 0
         # aiter ignores a row whose kernel name is not the installed one, and does not test an empty name.
         kernel = installation.solution(row.solution).record.get("kernelName") if installation else None
-        moved_bytes = sum(problem.layout(operand).span_bytes for operand in "abd")
         rates = [
             round(amount / time_us, 2) if time_us else 0
-            for amount in (problem.flops / 1e6, moved_bytes / 1e3)
+            for amount in (problem.flops / 1e6, moved_bytes(problem) / 1e3)
         ]
         key = file_format.key(problem) or ()
         return [*key, "hipblaslt", row.solution.solution_index, 0, round(time_us, 4), kernel, 0.0, *rates]

@@ -7,6 +7,7 @@ from gemmtune import library as tensile
 from gemmtune.backends.hipblaslt.environment import SELECTION_METHOD_VARIABLE
 from gemmtune.backends.hipblaslt.names import library_name
 from gemmtune.errors import GemmtuneError
+from gemmtune.library.selector import as_posed
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance, Solution
 from gemmtune.run import Run
@@ -26,11 +27,6 @@ def selector_for(library: tensile.Library, provenance: Provenance) -> tensile.Se
     method = provenance.settings.get(SELECTION_METHOD_VARIABLE, "").strip()
     options = tensile.Options(selection_method=int(method) if method in ("1", "2") else 0)
     return library.selector(provenance.arch, provenance.cus or None, options=options)
-
-
-def as_posed(problem: Problem) -> Problem:
-    """A heuristic query knows nothing of the call's alpha, beta or pointers."""
-    return problem._replace(alpha=1.0, beta=1.0, c_equals_d=True)
 
 
 class Installation:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE
-from gemmtune.deploy.installation import Installation, as_posed
+from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.readback import Faults, side_effects
 from gemmtune.deploy.rows import Row
+from gemmtune.library.selector import as_posed
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
 

@@ -23,9 +23,7 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
-from gemmtune.run import LOGIC, WORK, Run
-
-EXACT_LOGIC = WORK / "exact_logic.json"
+from gemmtune.run import EXACT_LOGIC, LOGIC, Run
 
 WITHOUT_LOGIC = (
     "`logic` is not set, so results/logic holds the tuned tables in the compiled library's YAML encoding. "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gemmtune.deploy.installation import Installation, selector_for
 from gemmtune.deploy.logic_text import LogicText
 from gemmtune.deploy.logic_tree import Entry, LogicTree, UnmatchedError
-from gemmtune.deploy.rows import Format, Row, size_of, winner_of
+from gemmtune.deploy.rows import Format, Row, winner_of
 from gemmtune.library import LogicFile, Solution
 from gemmtune.library.device import ANY_ARCHITECTURE
 from gemmtune.library.logic import DEFAULT_METRIC
@@ -64,7 +64,7 @@ class LogicFormat(Format):
         return Target(entry, hardware, blank.shard_name, _rank(blank))
 
     def key(self, problem: Problem) -> Hashable:
-        return size_of(problem), problem.trans_a, problem.trans_b  # `reaches` tells types apart
+        return problem.size, problem.trans_a, problem.trans_b  # `reaches` tells types apart
 
     def obstacle(self, outcome: Outcome) -> str | None:
         try:
@@ -100,7 +100,7 @@ class LogicFormat(Format):
         texts: dict[Path, LogicText] = {}
         named = {}
         by_shard = defaultdict(list)
-        for row in sorted(rows, key=lambda row: size_of(row.problem)):
+        for row in sorted(rows, key=lambda row: row.problem.size):
             by_shard[self.target(row.owner).shard].append(row)
         for shard, members in by_shard.items():
             files = self.tree.files_of(shard) if shard in self.tree.shards else []
@@ -110,7 +110,7 @@ class LogicFormat(Format):
                 for number, (key, _, speed) in enumerate(text.logic.rows):
                     existing[key].append((path, number, speed))
             for row in members:
-                target, same_size = self.target(row.owner), existing[size_of(row.problem)]
+                target, same_size = self.target(row.owner), existing[row.problem.size]
                 path = self._file_for(target, tables, [path for path, _, _ in same_size], texts)
                 position = tables[path].adopt(*target.entry)
                 # The build concatenates a shard's tables, and of equal keys only the fastest row is tried.
@@ -119,7 +119,7 @@ class LogicFormat(Format):
                 for number in numbers:
                     tables[path].point_row(number, position, speed)
                 if not numbers:
-                    tables[path].append_row(size_of(row.problem), position, speed)
+                    tables[path].append_row(row.problem.size, position, speed)
                 named[row.problem] = path, position
             texts |= {path: text for path, text in tables.items() if text.changed}
         return texts, named

@@ -1,6 +1,5 @@
 """Changes to a logic file that touch only the changed rows and the added solutions in its text."""
 
-import gzip
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +8,12 @@ from typing import Any
 from gemmtune import yamlio
 from gemmtune.deploy.yaml_edits import AliasError, Span, YamlEdits
 from gemmtune.errors import GemmtuneError
-from gemmtune.files import write_bytes
-from gemmtune.library import LogicFile, read_logic
-
-Record = dict[str, Any]
+from gemmtune.library import LogicFile
+from gemmtune.library.logic import SIZE_ORDER
+from gemmtune.library.records import Record
 
 _LIST_PLACES = {"Solutions": 5, "ExactLogic": 7}
 _DEPTHS = {"Solutions": 1, "ExactLogic": 3}
-_SIZE_ORDER = [2, 3, 0, 1]  # how IndexOrder spells M, N, batch, K
 _NOT_THE_KERNEL = ("SolutionIndex", "SolutionNameMin", "KernelNameMin", "ProblemType", "CUCount")
 
 
@@ -36,15 +33,11 @@ class LogicText:
         self._dropped: set[int] = set()
 
     @classmethod
-    def read(cls, path: Path) -> "LogicText":
-        return cls(read_logic(path))
-
-    @classmethod
     def blank_equality(cls, like: LogicFile, hardware: LogicFile) -> "LogicText":
         """A new file with the form, version, problem type and defaults of `like`, for another's devices."""
         entries = {key: value for key, value in like.entries.items() if key != "Library"}
         entries |= {key: hardware.entries.get(key) for key in ("ArchitectureName", "CUCount", "DeviceNames")}
-        entries |= {"Solutions": [], "IndexOrder": _SIZE_ORDER, "ExactLogic": [], "LibraryType": "Equality"}
+        entries |= {"Solutions": [], "IndexOrder": SIZE_ORDER, "ExactLogic": [], "LibraryType": "Equality"}
         logic = LogicFile(entries).in_form(like.form)
         return cls(logic, yamlio.dumps(logic.document).encode())
 
@@ -56,8 +49,8 @@ class LogicText:
         self._pointed[number] = position, speed
 
     def append_row(self, key: Sequence[int], position: int, speed: float) -> None:
-        order = self.logic.entries.get("IndexOrder") or _SIZE_ORDER
-        sizes = list(key) if self.logic.kind == "Range" else [key[_SIZE_ORDER.index(i)] for i in order[:4]]
+        order = self.logic.entries.get("IndexOrder") or SIZE_ORDER
+        sizes = list(key) if self.logic.kind == "Range" else [key[SIZE_ORDER.index(i)] for i in order[:4]]
         self._new_rows.append([sizes, [position, float(speed)]])
 
     def can_adopt(self, source: LogicFile, position: int) -> bool:
@@ -119,8 +112,7 @@ class LogicText:
         for key, values in ("Solutions", self._new_solutions), ("ExactLogic", self._new_rows):
             if values:
                 edits.append(self._section(edits, key), values)
-        text = edits.edited()
-        write_bytes(path, gzip.compress(text, compresslevel=6, mtime=0) if path.suffix == ".gz" else text)
+        yamlio.write_bytes(path, edits.edited())
 
     def _edits(self) -> YamlEdits:
         depths = {self._place(key): depth for key, depth in _DEPTHS.items()}

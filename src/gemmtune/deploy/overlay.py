@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE
 from gemmtune.deploy.installation import Installation, picked_index, selector_for
 from gemmtune.deploy.library_check import NOT_ON_DEVICE, ON_DEVICE, cache_rounds, check_overlay
 from gemmtune.deploy.overlay_tables import OverlayFormat, build_tables
@@ -57,7 +58,7 @@ def write_overlay(
         verified += f", and {len(untuned)} other problems keep their pick"
     verified += f"; {ON_DEVICE if on_device else NOT_ON_DEVICE}"
     line = f"sha256sum --check --quiet {shlex.quote(str(checksums))} && "
-    line += export("HIPBLASLT_TENSILE_LIBPATH", destination)
+    line += export(TABLES_VARIABLE, destination)
     notes = [
         f"Most files are links into {installation.master.parent}. The first command leaves the overlay off "
         "once that installation has changed."

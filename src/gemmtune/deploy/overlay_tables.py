@@ -8,18 +8,17 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gemmtune.deploy.installation import Installation
-from gemmtune.deploy.rows import Format, Row, Size, size_of, winner_of
+from gemmtune.deploy.rows import Format, Row, winner_of
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import CompiledFile, Solution, operation_identifier, split_name
 from gemmtune.library import records_for as make
 from gemmtune.library.datatypes import WORDS
+from gemmtune.library.records import Record
 from gemmtune.outcome import Outcome
-from gemmtune.problems.problem import Problem
-
-Record = dict[str, Any]
+from gemmtune.problems.problem import Problem, Size
 
 _strides_of = attrgetter("lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d")
 _epilogue_of = attrgetter("bias", "bias_type", "activation", "aux", "scale_ab", "scale_cd", "scale_alpha_vec")
@@ -59,7 +58,7 @@ class OverlayFormat(Format):
 
 
 def _kind(problem: Problem) -> Hashable:
-    return size_of(problem), _types_of(problem), _epilogue_of(problem)
+    return problem.size, _types_of(problem), _epilogue_of(problem)
 
 
 def _epilogue_tests(problem: Problem) -> Iterator[Record]:
@@ -127,12 +126,12 @@ def build_tables(rows: Sequence[Row], file_format: OverlayFormat) -> OverlayTabl
 def _guarded_equality_tables(members: Sequence[tuple[Row, Solution]], file_format: OverlayFormat) -> Record:
     """Guards go inside the shard, so that all epilogues share one extra load of the code object."""
     guards, entries = {}, defaultdict(list)
-    for row, solution in sorted(members, key=lambda member: size_of(member[0].problem)):
+    for row, solution in sorted(members, key=lambda member: member[0].problem.size):
         guard = file_format.guard(row.problem)
         # A shard may hold several problem types, and of equal keys in one table only one is tried.
         name = repr((guard, _types_of(row.problem), row.problem.aux))
         guards[name] = guard
-        entries[name].append((size_of(row.problem), solution.index, row.gflops))
+        entries[name].append((row.problem.size, solution.index, row.gflops))
     tables = []
     for name, guard in guards.items():
         last_size, _, _ = entries[name][-1]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 
+from gemmtune.backends.hipblaslt.environment import OVERRIDE_VARIABLE
+from gemmtune.backends.hipblaslt.installation import ROCM_7
 from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.library_check import NOT_ON_DEVICE, ON_DEVICE, check_override
 from gemmtune.deploy.readback import Faults, settle, wrong_answers
@@ -14,7 +16,7 @@ from gemmtune.deploy.spelling import device_type, narrows_inputs
 from gemmtune.files import write_text
 from gemmtune.outcome import Outcome
 from gemmtune.problems.formats.hipblaslt import problem_from_record
-from gemmtune.problems.problem import Problem
+from gemmtune.problems.problem import Problem, moved_bytes
 from gemmtune.records import Provenance
 
 HEADER = (
@@ -22,7 +24,6 @@ HEADER = (
     "stride_d,a_type,b_type,c_type,d_type,compute_type,scaleA,scaleB,scaleC,scaleD,amaxD,activation_type,"
     "bias_vector,bias_type,rotating_buffer,hipblaslt-Gflops,hipblaslt-GB/s,us,solution_index,gcnArchName,CUs"
 )
-ROCM_7 = 100_000
 KEEPS_INDEX_ZERO = 100_500
 
 _BENCH_TYPES = {
@@ -67,8 +68,9 @@ class OverrideFormat(Format):
 
     def line(self, row: Row) -> str:
         p, time_us = row.problem, row.owner.winner_us or 0
-        moved_bytes = sum(p.layout(operand).span_bytes for operand in "abd")
-        rates = [amount / time_us if time_us else 0 for amount in (p.flops / 1e3, moved_bytes * 1e6 / 2**30)]
+        rates = [
+            amount / time_us if time_us else 0 for amount in (p.flops / 1e3, moved_bytes(p) * 1e6 / 2**30)
+        ]
         cells = [
             p.trans_a, p.trans_b, 0, p.batch, p.m, p.n, p.k, f"{p.alpha:g}", p.lda, p.stride_a, f"{p.beta:g}",
             p.ldb, p.stride_b, p.ldc, p.stride_c, p.ldd, p.stride_d,
@@ -119,7 +121,7 @@ def write_override(winners: Winners, installation: Installation | None, path: Pa
             "first line is replaced by the git revision that `gemmtune doctor` prints."
         )
     verified = "read back as 6.4 and 7.x read it; " + (ON_DEVICE if on_device else NOT_ON_DEVICE)
-    lines = [export("HIPBLASLT_TUNING_OVERRIDE_FILE", path)]
+    lines = [export(OVERRIDE_VARIABLE, path)]
     return Route("override", rows.served, verified, lines, notes, rows.left_out)
 
 

@@ -4,17 +4,16 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from gemmtune.deploy.rows import Row, Rows, Size, size_of
+from gemmtune.deploy.rows import Row, Rows
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems.problem import Problem, complete
+from gemmtune.problems.problem import Problem, Size
+from gemmtune.problems.resizing import resized
 
 Answer = Callable[[Problem], Hashable]
 Faults = dict[Problem, str]  # by the row's own problem
 
 MAX_ATTEMPTS = 4
 SAMPLE_SIZE = 600  # for each of: neighbours of tuned sizes, random sizes, and sizes that tables list
-
-_SET_BY_SIZE = {"lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d"}
 
 
 def settle(rows: Rows, write_and_check: Callable[[Sequence[Row]], Faults]) -> None:
@@ -40,12 +39,12 @@ def side_effects(rows: Sequence[Row], others: Iterable[Problem], before: Answer,
     reached = {outcome.problem for row in rows for outcome in row.reached}
     by_size: defaultdict[Size, list[Row]] = defaultdict(list)
     for row in rows:
-        by_size[size_of(row.problem)].append(row)
+        by_size[row.problem.size].append(row)
     faults: Faults = {}
     for problem in others:
         if problem in reached or before(problem) == after(problem):
             continue
-        if not (suspects := by_size.get(size_of(problem))):
+        if not (suspects := by_size.get(problem.size)):
             raise GemmtuneError(f"read-back failed: the answer for {problem.label} changed, and has no row")
         faults |= {row.problem: "its row would change another problem's answer" for row in suspects}
     return faults
@@ -58,13 +57,13 @@ def other_sizes(
     rng = random.Random(0)
     sized = rng.sample(listed, min(len(listed), SAMPLE_SIZE))
     for problem in rng.choices(tuned, k=SAMPLE_SIZE):
-        near = list(size_of(problem))
+        near = list(problem.size)
         axis = rng.randrange(4)
         old = near[axis]
         near[axis] = max(1, rng.choice([old - 1, old + 1, old - 16, old + 16, old // 2, old * 2]))
         m, n, k = (rng.choice([1, 64]) * round(2 ** rng.uniform(0, 9)) for _ in range(3))
         sized += [(problem, tuple(near)), (problem, (m, n, rng.choice([1, 1, 8]), k))]
-    tuned_sizes = set(map(size_of, tuned))
+    tuned_sizes = {problem.size for problem in tuned}
     return list(dict.fromkeys(resized(problem, size) for problem, size in sized if size not in tuned_sizes))
 
 
@@ -77,11 +76,5 @@ def other_epilogues(problems: Sequence[Problem], tuned: Iterable[Problem]) -> li
         for bias in (False, True)
         for activation in ("none", "relu")
     )
-    taken = {(size_of(problem), problem.bias, problem.activation) for problem in tuned}
-    return [each for each in variants if (size_of(each), each.bias, each.activation) not in taken]
-
-
-def resized(problem: Problem, size: Sequence[int]) -> Problem:
-    """The same types and epilogue, with packed operands of another size."""
-    kept = {name: value for name, value in problem._asdict().items() if name not in _SET_BY_SIZE}
-    return complete(kept | dict(zip(("m", "n", "batch", "k"), size, strict=True), dtype=problem.a_type))
+    taken = {(problem.size, problem.bias, problem.activation) for problem in tuned}
+    return [each for each in variants if (each.size, each.bias, each.activation) not in taken]

@@ -11,20 +11,15 @@ from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gemmtune.outcome import Outcome
-from gemmtune.problems.problem import Problem
+from gemmtune.problems.problem import Problem, Size
 from gemmtune.records import FAULTS, Solution, Stage, Status
 from gemmtune.run import TIMINGS, Run
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Size = tuple[int, int, int, int]
 
 _MOST_CAREFUL_FIRST = (Stage.CONFIRM, Stage.TABLES, Stage.PLAYOFF, Stage.SEARCH)
-
-
-def size_of(problem: Problem) -> Size:
-    return problem.m, problem.n, problem.batch, problem.k
 
 
 def winner_of(outcome: Outcome) -> Solution:
@@ -156,12 +151,12 @@ class Winners:
         names: defaultdict[Size, set[str]] = defaultdict(set)
         for outcome in self.run.outcomes:
             if outcome.ships:
-                names[size_of(outcome.problem)].add(winner_of(outcome).name)
+                names[outcome.problem.size].add(winner_of(outcome).name)
         references = {o.problem: base for o in self.run.outcomes if (base := o.pick or o.winner)}
         winners = {o.problem: {o.winner.name} for o in self.run.outcomes if o.winner}
         ratios = {}
         for problem, samples in read_timings(TIMINGS):
-            wanted = names[size_of(problem)] - winners.get(problem, set())
+            wanted = names[problem.size] - winners.get(problem, set())
             if wanted and problem in references:
                 for name, ratio in _time_ratios(samples, wanted, references[problem].name):
                     ratios[problem, name] = ratio

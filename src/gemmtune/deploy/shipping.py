@@ -22,9 +22,9 @@ from gemmtune.deploy.workspace import WorkspaceNeed, workspace_need
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json, write_text
 from gemmtune.problems.columns import PROBLEM_COLUMNS
-from gemmtune.problems.workload import counted
 from gemmtune.run import DEPLOY, RESULTS, SHIPPED, Run
 from gemmtune.tables.verified import verified_shards
+from gemmtune.wording import counted
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gemmtune.problems.dtypes import ELEMENT_BYTES
+from gemmtune.problems.dtypes import ELEMENT_BYTES, uses_fnuz
 from gemmtune.problems.problem import Problem
 
 
@@ -25,7 +25,7 @@ TORCH_TYPES = {
 
 def device_type(dtype: str, arch: str) -> str:
     """`fp8` and `bf8` mean the device's own encoding."""
-    return f"{dtype}_fnuz" if dtype in ("fp8", "bf8") and arch.startswith("gfx94") else dtype
+    return f"{dtype}_fnuz" if dtype in ("fp8", "bf8") and uses_fnuz(arch) else dtype
 
 
 def narrows_inputs(problem: Problem) -> bool:

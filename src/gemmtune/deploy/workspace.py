@@ -7,10 +7,11 @@ from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.route import export
 from gemmtune.deploy.rows import winner_of
 from gemmtune.outcome import Outcome
+from gemmtune.problems.problem import usual_workspace_bytes
 from gemmtune.run import Run
 
 MIB = 1 << 20
-ROCM_PYTORCH_BYTES = 76 * MIB
+ROCM_PYTORCH_BYTES = usual_workspace_bytes(is_hipblaslt=True)
 CUDA_PYTORCH_BYTES = 1 * MIB
 CUBLAS_PYTORCH_BYTES = 8 * MIB  # the least among devices; it caps cuBLASLt's where the two are shared
 
@@ -42,7 +43,8 @@ def workspace_need(run: Run, served: Sequence[Outcome], installation: Installati
     setting_kib = -(-max(need, offered) // 1024)
     if run.provenance.backend == "hipblaslt":
         if need < ROCM_PYTORCH_BYTES:
-            enough = "PyTorch's default of 76 MiB (HIPBLASLT_WORKSPACE_SIZE, in KiB) is enough."
+            default_mib = ROCM_PYTORCH_BYTES // MIB
+            enough = f"PyTorch's default of {default_mib} MiB (HIPBLASLT_WORKSPACE_SIZE, in KiB) is enough."
             return WorkspaceNeed(amount, enough if need else "", [])
         lines = [export("HIPBLASLT_WORKSPACE_SIZE", setting_kib + 1)]  # TunableOp wants strictly less
     elif run.provenance.backend == "cublaslt" and setting_kib * 1024 > CUDA_PYTORCH_BYTES:

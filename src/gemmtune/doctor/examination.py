@@ -12,7 +12,7 @@ from typing import Any
 from gemmtune.backends.hipblaslt.installation import find_installation
 from gemmtune.backends.protocol import RefusedError, UnsupportedProblemError
 from gemmtune.backends.registry import backend_module, choose_backend
-from gemmtune.config import Config
+from gemmtune.config import Config, default_dtype
 from gemmtune.doctor import hipblaslt
 from gemmtune.doctor.finding import CHECK_TIMEOUT_S, Finding, Grade, judged
 from gemmtune.errors import GemmtuneError
@@ -69,7 +69,7 @@ def _examine_backend(config: Config) -> Iterator[Finding]:
     kept = backend_module(config.backend).worker_environment(os.environ, None)
     if changed := [name for name, value in os.environ.items() if kept.get(name) != value]:
         yield Finding(Grade.NOTE, "environment", f"set aside while timing: {', '.join(sorted(changed))}")
-    types: dict[str, Any] = {"dtype": "fp32" if config.backend == "cpu" else "bf16"}
+    types: dict[str, Any] = {"dtype": default_dtype(config.backend)}
     problems = {
         topic: config.with_workspace(Problem.create(**_SIZES | types | fields), config.backend)
         for topic, fields in _CALLS.items()

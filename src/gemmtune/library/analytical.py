@@ -70,7 +70,7 @@ class AnalyticalModel:
 
     def cycles(self, problem: Problem) -> NDArray[np.float64]:
         """Each solution's predicted time."""
-        m, n, batch, k = (float(max(size, 1)) for size in problem[:4])
+        m, n, batch, k = (float(max(size, 1)) for size in problem.size)
         a_bytes, b_bytes = ELEMENT_BYTES[problem.a_type], ELEMENT_BYTES[problem.b_type]
         tiles_m, tiles_n = np.ceil(m / self.tile_m), np.ceil(n / self.tile_n)
         rows = np.ceil(m / self.step_m) * self.step_m / tiles_m  # that an average tile computes

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from gemmtune.problems.dtypes import uses_fnuz
+from gemmtune.problems.problem import usual_workspace_bytes
+
 ANY_ARCHITECTURE = "fallback"
 BASE_GFX950_CHIP_ID = 0x75A0
 
@@ -36,7 +39,7 @@ class Device(NamedTuple):
 
     @property
     def uses_fnuz(self) -> bool:
-        return self.arch.startswith("gfx94")
+        return uses_fnuz(self.arch)
 
     @property
     def has_reduced_cus(self) -> bool:
@@ -44,7 +47,7 @@ class Device(NamedTuple):
 
     @property
     def default_workspace_bytes(self) -> int:
-        return (76 if is_amd(self.arch) else 32) << 20
+        return usual_workspace_bytes(is_amd(self.arch))
 
     def __str__(self) -> str:
         return f"{self.arch} with {self.cus} CUs"

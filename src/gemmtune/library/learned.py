@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, refuse_newer
 from gemmtune.files import write_text
 from gemmtune.library.device import Device
 from gemmtune.library.learned_features import Floats, Tiling, pair_features
@@ -93,7 +93,7 @@ class CostModel:
     def rank(self, problem: Problem, allowed: NDArray[np.bool_]) -> NDArray[np.intp]:
         """The allowed kernels, best first; none where the model is unsure."""
         candidates = np.flatnonzero(allowed)
-        if not len(candidates) or 0 in problem[:4]:
+        if not len(candidates) or 0 in problem.size:
             return candidates[:0]
         with np.errstate(all="ignore"):
             inputs = self.kernels.inputs(problem, self.cus)[candidates]
@@ -154,10 +154,7 @@ def read_model(path: Path) -> CostModel:
         raise GemmtuneError(f"{path}: larger than the {MAX_FILE_BYTES >> 20} MiB that a cost model may be")
     try:
         document = json.loads(path.read_bytes())
-        if document["format_version"] > FORMAT_VERSION:
-            raise GemmtuneError(
-                f"{path}: cost model format {document['format_version']} needs a newer gemmtune"
-            )
+        refuse_newer(path, "cost model", document["format_version"], FORMAT_VERSION)
         model = _parse(document)
         _try_out(model)
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:

@@ -29,7 +29,7 @@ def pair_features(problem: Problem, tiling: Tiling, cus: int) -> Floats:
 
     A stored model depends on these columns. Changing them takes a new format version.
     """
-    m, n, batch, k = map(float, problem[:4])
+    m, n, batch, k = map(float, problem.size)
     tile_m, tile_n, tile_k, split_k, cluster_m, cluster_n = tiling
     tiles_m, tiles_n = np.ceil(m / tile_m), np.ceil(n / tile_n)
     # A cluster launches whole, so its idle tiles take up compute units too.

@@ -50,7 +50,7 @@ _LIST_KEYS = (
     ),
     *("ExactLogic", "RangeLogic", "TileSelectionIndices", "PerfMetric", "LibraryType", "DefaultSolution"),
 )
-_SIZE_ORDER = [2, 3, 0, 1]  # how IndexOrder spells M, N, batch, K
+SIZE_ORDER = [2, 3, 0, 1]  # how IndexOrder spells M, N, batch, K
 _SIZES = list_of(INTEGER, 4, 8)
 _FIELDS = {
     VERSION_KEY: Shape("a version", lambda value: bool(re.fullmatch(r"\d{1,9}(\.\w+)*", str(value)))),
@@ -112,7 +112,7 @@ class LogicFile:
             "DeviceNames": [],
             "ProblemType": problem_type,
             "Solutions": [{"SolutionIndex": position, **each} for position, each in enumerate(solutions)],
-            "IndexOrder": list(range(8) if kind == "Range" else _SIZE_ORDER) if has_table else None,
+            "IndexOrder": list(range(8) if kind == "Range" else SIZE_ORDER) if has_table else None,
             "ExactLogic": table if has_table else None,
             "RangeLogic": None,
             "TileSelectionIndices": None,
@@ -299,12 +299,12 @@ class LogicFile:
         """Where each entry of a key stands in a row's size list."""
         if self.kind == "Range":
             return list(range(8))
-        order = as_built(self.entries.get("IndexOrder")) or _SIZE_ORDER
+        order = as_built(self.entries.get("IndexOrder")) or SIZE_ORDER
         if not _SIZES.accepts(order) or sorted(order[:4]) != [0, 1, 2, 3]:
             if self.kind in DISTANCE_NAMES:
                 raise GemmtuneError(f"{self.source}: IndexOrder: expected 0 to 3 in some order, not {order}")
-            order = _SIZE_ORDER
-        return [order.index(index) for index in _SIZE_ORDER]
+            order = SIZE_ORDER
+        return [order.index(index) for index in SIZE_ORDER]
 
 
 def _is_row(row: Any, is_range: bool) -> bool:

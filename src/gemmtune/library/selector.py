@@ -19,6 +19,11 @@ _BEST = 0  # in the cache, in place of top's count
 Problems = Problem | Sequence[Problem]  # one GEMM, or the members of a grouped GEMM
 
 
+def as_posed(problem: Problem) -> Problem:
+    """A heuristic query knows nothing of the call's alpha, beta or pointers."""
+    return problem._replace(alpha=1.0, beta=1.0, c_equals_d=True)
+
+
 class Selector:
     """Every query takes one Problem, or a list of them for a grouped GEMM.
 
@@ -61,7 +66,7 @@ class Selector:
 
     def heuristic(self, problem: Problem, count: int) -> tuple[Choice, ...]:
         """`top` as hipblasLtMatmulAlgoGetHeuristic asks it, without the fill that follows it."""
-        posed = problem._replace(alpha=1.0, beta=1.0, c_equals_d=True)
+        posed = as_posed(problem)
         choices = self.choices(posed, count)
         if not choices and problem.f32_xdl_math_op == "tf32":
             return self.choices(posed._replace(f32_xdl_math_op="fp32"), count)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune.backends.protocol import Conditions
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import refuse_newer
 from gemmtune.problems.problem import Problem
 from gemmtune.records import FAULTS, Solution, Stage, Status
 
@@ -34,10 +34,7 @@ class Journal:
         self._path = folder / f"{_digest(problem)}.jsonl.gz"
         self._whole_bytes = 0
         for record in self._read():
-            if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-                raise GemmtuneError(
-                    f"{self._path}: journal format {record['format_version']} needs a newer gemmtune"
-                )
+            refuse_newer(self._path, "journal", record.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
             self._apply(record)
 
     def samples_us(self, stage: Stage, step: str) -> dict[str, list[float]]:

@@ -2,20 +2,21 @@
 
 import logging
 
-from gemmtune.config import Config
+from gemmtune.config import Config, default_dtype
 from gemmtune.errors import GemmtuneError
 from gemmtune.measure.journal import Journal
-from gemmtune.measure.schedule import confirm_cost_s, search_cost_s, spell_duration
+from gemmtune.measure.schedule import confirm_cost_s, search_cost_s
 from gemmtune.measure.stages import journal_folder
 from gemmtune.measure.worker import WorkerFaultError, leased_worker
 from gemmtune.problems import load_workload
 from gemmtune.problems.filters import apply_filter
 from gemmtune.problems.problem import Problem
-from gemmtune.problems.workload import Workload, counted
+from gemmtune.problems.workload import Workload
 from gemmtune.report.selection_csv import read_winners
 from gemmtune.run import Plan, Run, write_plan, write_provenance
+from gemmtune.wording import counted, rough_duration
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _OBJECTION_TIMEOUT_S = 120
 
 
@@ -28,15 +29,15 @@ def plan(run: Run, workers: int) -> None:
         raise GemmtuneError("; ".join(["no problem is left to tune", *workload.describe_skipped()]))
     write_plan(Plan(workload.calls, dict(workload.skipped)))
     for line in workload.describe_skipped():
-        _logger.warning(line)
+        logger.warning(line)
     provenance = run.provenance
     what = f"{counted(len(workload.calls), 'problem')} ({counted(sum(workload.calls.values()), 'call')})"
     if provenance.replayed:
-        _logger.info("plan: %s, replayed from %s", what, config.replay)
+        logger.info("plan: %s, replayed from %s", what, config.replay)
         return
-    _logger.info("plan: %s on %s, with %s", what, provenance.device, provenance.backend)
+    logger.info("plan: %s on %s, with %s", what, provenance.device, provenance.backend)
     if warning := provenance.details.get("warning"):
-        _logger.warning("warning: %s", warning)
+        logger.warning("warning: %s", warning)
     new = [
         problem
         for problem in workload.calls
@@ -45,10 +46,10 @@ def plan(run: Run, workers: int) -> None:
     cost_s = (
         sum(search_cost_s(problem, config) + confirm_cost_s(problem, config) for problem in new) / workers
     )
-    budget = f", within a budget of {spell_duration(config.budget_s)}" if config.budget_s else ""
-    _logger.info(
+    budget = f", within a budget of {rough_duration(config.budget_s)}" if config.budget_s else ""
+    logger.info(
         "plan: %d still to time, with %s search on %s: roughly %s%s",
-        *(len(new), config.search, counted(workers, "worker"), spell_duration(cost_s), budget),
+        *(len(new), config.search, counted(workers, "worker"), rough_duration(cost_s), budget),
     )
 
 
@@ -56,7 +57,7 @@ def _plan_timing(config: Config) -> Workload:
     workload = _configured_workload(config, config.backend)
     for key in ("library", "logic"):
         if getattr(config, key) and config.backend != "hipblaslt":
-            _logger.warning(
+            logger.warning(
                 "warning: `%s:` is for hipBLASLt, and the %s backend ignores it", key, config.backend
             )
     if config.previous:
@@ -93,7 +94,7 @@ def _plan_replay(config: Config) -> Workload:
 
 
 def _configured_workload(config: Config, backend: str) -> Workload:
-    loaded = load_workload(config.problems, default_dtype="fp32" if backend == "cpu" else "bf16")
+    loaded = load_workload(config.problems, default_dtype=default_dtype(backend))
     workload = Workload(skipped=loaded.skipped)
     for problem, calls in loaded.calls.items():
         workload.add(config.with_workspace(problem, backend), calls)

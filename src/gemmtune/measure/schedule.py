@@ -1,6 +1,5 @@
 """What timing should cost, in which order problems are served, and when a budget ends each stage."""
 
-import logging
 import math
 import os
 import time
@@ -9,7 +8,7 @@ from gemmtune.config import Config
 from gemmtune.lifetime import STARTED_VARIABLE
 from gemmtune.measure.confirmation import PLAYOFF_AND_CONFIRM_SAMPLES
 from gemmtune.problems.filters import estimated_time_us
-from gemmtune.problems.problem import Problem
+from gemmtune.problems.problem import Problem, moved_bytes
 from gemmtune.records import Stage
 
 # Round figures, used only for estimates, batch sizes and timeouts.
@@ -25,15 +24,13 @@ _CHECKS_S = 0.1
 # The shares of a budget by which each stage ends, after a reserve for the steps that time nothing.
 _STAGE_ENDS = {Stage.SEARCH: 0.8, Stage.CONFIRM: 0.92, Stage.TABLES: 1.0}
 _RESERVE_S = 20
-_PROGRESS_INTERVAL_S = 5
 
 
 def expected_us(problem: Problem, backend: str) -> float:
     """A good kernel's time, roughly."""
     if backend != "cpu":
         return estimated_time_us(problem)
-    moved_bytes = sum(problem.layout(operand).span_bytes for operand in "abd")
-    return 5 + problem.flops / _CPU_FLOPS_PER_US + moved_bytes / _CPU_BYTES_PER_US
+    return 5 + problem.flops / _CPU_FLOPS_PER_US + moved_bytes(problem) / _CPU_BYTES_PER_US
 
 
 def search_cost_s(problem: Problem, config: Config) -> float:
@@ -58,31 +55,3 @@ def deadline(stage: Stage, budget_s: float | None) -> float:
         return math.inf
     usable_s = budget_s - min(_RESERVE_S, 0.6 * budget_s)
     return float(os.environ.get(STARTED_VARIABLE, time.time())) + _STAGE_ENDS[stage] * usable_s
-
-
-def spell_duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
-class Progress:
-    """Says how far a stage is. The time left scales the estimates by how they have held so far."""
-
-    def __init__(self, title: str, costs: list[float], ends_at: float) -> None:
-        self._title, self._costs, self._ends_at = title, costs, ends_at
-        self._started = self._shown = time.time()
-        self._done = 0
-
-    def advance(self) -> None:
-        self._done += 1
-        now = time.time()
-        finished = self._done == len(self._costs)
-        if finished or now - self._shown >= _PROGRESS_INTERVAL_S:
-            self._shown, elapsed_s = now, now - self._started
-            left_s = elapsed_s * sum(self._costs[self._done :]) / sum(self._costs[: self._done])
-            left = f"about {spell_duration(max(0, min(left_s, self._ends_at - now)))} left"
-            state = f"took {spell_duration(elapsed_s)}" if finished else left
-            logging.getLogger(__name__).info(
-                "%s: %d of %d problems, %s", self._title, self._done, len(self._costs), state
-            )

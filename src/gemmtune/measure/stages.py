@@ -10,14 +10,8 @@ from typing import NamedTuple
 from gemmtune.backends.protocol import UnsupportedProblemError
 from gemmtune.measure.confirmation import confirm
 from gemmtune.measure.journal import Journal
-from gemmtune.measure.schedule import (
-    Progress,
-    confirm_cost_s,
-    deadline,
-    expected_us,
-    search_cost_s,
-    serving_order,
-)
+from gemmtune.measure.progress import Progress
+from gemmtune.measure.schedule import confirm_cost_s, deadline, expected_us, search_cost_s, serving_order
 from gemmtune.measure.search import carried_finalists, find_finalists
 from gemmtune.measure.trial import OutOfTimeError, Trial
 from gemmtune.measure.worker import leased_worker
@@ -26,7 +20,7 @@ from gemmtune.records import Request, Stage, operand_kind
 from gemmtune.report.selection_csv import read_winners
 from gemmtune.run import JOURNAL, Run
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _REMEMBERED_SOLUTIONS = 200
 _REQUEST_ROUNDS = 6
 
@@ -145,8 +139,8 @@ def _serve(
                 work(Trial(worker, journal, expected_us(problem, run.config.backend), ends_at))
             except UnsupportedProblemError as reason:
                 journal.add_facts(skipped=str(reason))
-                _logger.warning("skipped %s: %s", problem.label, reason)
+                logger.warning("skipped %s: %s", problem.label, reason)
             except OutOfTimeError:
-                _logger.warning("%s: the budget ran out after %d of %d problems", title, served, len(costs_s))
+                logger.warning("%s: the budget ran out after %d of %d problems", title, served, len(costs_s))
                 return
             progress.advance()

@@ -40,6 +40,10 @@ class UntunableError(GemmtuneError):
     """A valid call that no Problem can express. The message is the reason it is reported under."""
 
 
+def uses_fnuz(arch: str) -> bool:
+    return arch.startswith("gfx94")
+
+
 def parse_dtype(text: str) -> str:
     """Turn `bf16_r`, `BFloat16`, `R_16BF` or `torch.bfloat16` into `bf16`."""
     lower = text.strip().lower()

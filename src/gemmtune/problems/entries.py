@@ -14,7 +14,8 @@ from gemmtune.problems.formats.recognise import read_file
 from gemmtune.problems.grid import expand_grid
 from gemmtune.problems.model import read_model
 from gemmtune.problems.values import check_keys, parse_layout, parse_named
-from gemmtune.problems.workload import Workload, counted
+from gemmtune.problems.workload import Workload
+from gemmtune.wording import counted
 
 logger = logging.getLogger(__name__)
 

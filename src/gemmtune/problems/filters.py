@@ -7,7 +7,14 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import ELEMENT_BYTES
 from gemmtune.problems.grid import list_of
 from gemmtune.problems.problem import Problem
-from gemmtune.problems.values import MAX_WHOLE, check_keys, parse_named, parse_real, parse_type, parse_whole
+from gemmtune.problems.values import (
+    MAX_WHOLE,
+    check_keys,
+    parse_named,
+    parse_share,
+    parse_type,
+    parse_whole,
+)
 from gemmtune.problems.workload import Workload
 
 SIZES = ("m", "n", "k", "batch")
@@ -25,7 +32,7 @@ def apply_filter(workload: Workload, spec: Mapping[str, Any]) -> Workload:
         check_keys(spec, required=(), optional=("top_share", "dtype", *SIZES))
         bounds = {name: parse_named(name, spec[name], _parse_bounds) for name in SIZES if name in spec}
         types = parse_named("dtype", spec["dtype"], list_of(parse_type)) if "dtype" in spec else None
-        share = parse_named("top_share", spec.get("top_share", 1), _parse_share)
+        share = parse_named("top_share", spec.get("top_share", 1), _parse_top_share)
     except GemmtuneError as error:
         raise GemmtuneError(f"filter: {error}") from None
 
@@ -41,7 +48,7 @@ def apply_filter(workload: Workload, spec: Mapping[str, Any]) -> Workload:
 
 def estimated_time_us(problem: Problem) -> float:
     """A roofline estimate of one call, for ranking problems before any is timed. Never a result."""
-    m, n, batch, k = problem[:4]
+    m, n, batch, k = problem.size
     moved = m * k * ELEMENT_BYTES[problem.a_type] + k * n * ELEMENT_BYTES[problem.b_type]
     moved += m * n * ELEMENT_BYTES[problem.d_type] * (2 if problem.beta else 1)
     rate = _FLOPS_PER_US[ELEMENT_BYTES[problem.compute_input_type]]
@@ -77,9 +84,8 @@ def _parse_bounds(spec: object) -> range:
     return range(low, high + 1)
 
 
-def _parse_share(value: object) -> float:
-    text = str(value).strip()
-    share = parse_real(text[:-1]) / 100 if text.endswith("%") else parse_real(text)
+def _parse_top_share(value: object) -> float:
+    share = parse_share(value)
     if not 0 < share <= 1:
-        raise GemmtuneError(f"{text} is not a share above 0 and up to 1, such as 0.95 or 95%")
+        raise GemmtuneError(f"{value} is not a share above 0 and up to 1, such as 0.95 or 95%")
     return share

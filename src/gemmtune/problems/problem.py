@@ -8,6 +8,8 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import ELEMENT_BYTES
 from gemmtune.problems.values import FIELD_PARSERS, parse_named
 
+Size = tuple[int, int, int, int]
+
 
 class Problem(NamedTuple):
     """D = activation(alpha * op(A) * op(B) + beta * C + bias), where D is m by n.
@@ -73,6 +75,11 @@ class Problem(NamedTuple):
         return Layout(dtype, rows, columns, ld, self.batch, stride)
 
     @property
+    def size(self) -> Size:
+        """M, N, batch and K: the key of a selection table."""
+        return self[:4]
+
+    @property
     def flops(self) -> int:
         return 2 * self.m * self.n * self.k * self.batch
 
@@ -101,6 +108,11 @@ class Layout(NamedTuple):
     @property
     def span_bytes(self) -> int:
         return self.span_elements * ELEMENT_BYTES[self.dtype]
+
+
+def usual_workspace_bytes(is_hipblaslt: bool) -> int:
+    """What a problem without a workspace of its own is offered. For hipBLASLt it is PyTorch's default."""
+    return (76 if is_hipblaslt else 32) << 20
 
 
 _LAYOUT_KEYS = {operand: (f"{operand}_type", f"ld{operand}", f"stride_{operand}") for operand in "abcd"}
@@ -182,6 +194,11 @@ def build(kind: Kind, shape: Mapping[str, Any]) -> Problem:
     in_place = get("c_equals_d", c_type == d_type and ldc == ldd and (stride_c == stride_d or batch == 1))
     distances = (lda, ldb, ldc, ldd, stride_a, stride_b, stride_c, stride_d)
     return Problem._make((m, n, batch, k, *operands, *distances, *scalars, in_place, *options))
+
+
+def moved_bytes(problem: Problem) -> int:
+    """A, B and D, with their padding."""
+    return sum(problem.layout(operand).span_bytes for operand in "abd")
 
 
 def stored_shapes(m: int, n: int, k: int, trans_a: str, trans_b: str) -> dict[str, tuple[int, int]]:

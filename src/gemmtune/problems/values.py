@@ -72,6 +72,12 @@ def parse_real(value: object) -> float:
     return number + 0.0  # -0.0 would print as another problem
 
 
+def parse_share(value: object) -> float:
+    """0.02 and `2%` are the same."""
+    text = str(value).strip()
+    return parse_real(text[:-1]) / 100 if text.endswith("%") else parse_real(text)
+
+
 def parse_bytes(value: object) -> int | None:
     if value is None:
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.problem import Problem
+from gemmtune.wording import counted
 
 MAX_PROBLEMS = 1_000_000
 
@@ -48,10 +49,6 @@ class Workload:
             f"skipped {counted(calls, 'call')} ({100 * calls / max(total, 1):.3g}% of all): {reason}"
             for reason, calls in self.skipped.most_common()
         ]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def tunable(problem: Problem) -> Problem:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
+from gemmtune.report.labels import subject
 from gemmtune.report.summary_file import Summary, read_summary
-from gemmtune.report.wording import counted, duration, percent, printable, times
 from gemmtune.run import DEPLOY, REPORT, RESULTS, SUMMARY
-
-LIBRARY_NAMES = {"hipblaslt": "hipBLASLt", "cublaslt": "cuBLASLt", "cpu": "the cpu backend"}
+from gemmtune.wording import baseline_name, counted, duration, percent, printable, times
 
 
 def closing_lines() -> str:
@@ -23,22 +22,6 @@ def closing_lines() -> str:
         lines += [f"{'' if place else heading:9}{printable(text)}" for place, text in enumerate(texts)]
     advice, shell_lines = next_step(summary)
     return "\n".join([*lines, f"{'Next':9}{printable(advice)}", *(f"{'':11}{line}" for line in shell_lines)])
-
-
-def subject(summary: Summary) -> str:
-    """What was timed, such as `cuBLASLt 130100 on NVIDIA H100`."""
-    provenance = summary["provenance"]
-    library = LIBRARY_NAMES.get(provenance["backend"], "an unknown library")
-    device = provenance["device"]
-    if device == "unknown":
-        device = "an unknown device" if provenance["arch"] == "unknown" else provenance["arch"]
-    return f"{'recorded timings of ' if provenance['replayed'] else ''}{library} on {device}"
-
-
-def baseline_name(summary: Summary) -> str:
-    return (
-        "the best single kernel" if summary["provenance"]["pick_source"] == "none" else "the library's pick"
-    )
 
 
 def next_step(summary: Summary) -> tuple[str, list[str]]:
@@ -67,8 +50,9 @@ def _gain_lines(summary: Summary) -> Iterator[str]:
     counts = [counted(verdicts["win"], "win"), counted(verdicts["tie"], "tie")]
     counts += [f"{verdicts[key]:,} {key.replace('_', ' ')}" for key in ("no_pick", "failed") if verdicts[key]]
     if totals["time_saved_us"] > 0:
+        baseline = baseline_name(summary["provenance"]["pick_source"])
         yield (
-            f"{', '.join(counts)}; {times(totals['speedup_geomean'])} {baseline_name(summary)} "
+            f"{', '.join(counts)}; {times(totals['speedup_geomean'])} {baseline} "
             f"(geometric mean), {times(totals['speedup_max'])} at best"
         )
         yield (

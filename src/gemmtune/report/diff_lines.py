@@ -8,9 +8,9 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.outcome import Verdict
 from gemmtune.problems.problem import Problem
 from gemmtune.report.change import judge_change
-from gemmtune.report.closing import subject
 from gemmtune.report.finished_run import FinishedRun, Result
-from gemmtune.report.wording import counted, duration, shortened, times
+from gemmtune.report.labels import subject
+from gemmtune.wording import counted, duration, shortened, times
 
 MAX_LISTED = 15  # of the faster problems, and of the slower ones
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gemmtune.measure.statistics import medians_by
 from gemmtune.outcome import Outcome, Verdict
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Stage, Status
@@ -89,7 +90,8 @@ def _speedups_by_rank(
         in_stage = np.asarray(stages == stage.value)
         if (in_stage & is_pick).any():
             ranked = in_stage & (ranks > 1) & (ranks <= TOP_K[-1])
-            places, medians_us = _medians_by(ranks[ranked], times_us[ranked])
+            places, groups = np.unique(ranks[ranked], return_inverse=True)
+            medians_us, _ = medians_by(groups, times_us[ranked], len(places))
             speedups[places] = np.median(times_us[in_stage & is_pick]) / medians_us
     return speedups
 
@@ -99,13 +101,3 @@ def _top_k_speedups(by_rank: NDArray[np.float64], win: Outcome) -> NDArray[np.fl
     assert win.speedup is not None
     best = np.minimum(np.maximum.accumulate(by_rank)[TOP_K], win.speedup)
     return np.where((win.winner_rank or np.inf) <= TOP_K, win.speedup, best)
-
-
-def _medians_by(
-    keys: NDArray[np.int64], values: NDArray[np.float64]
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """A tenth of the cost of a pandas group-by, which would run twice for every problem."""
-    ordered = values[np.lexsort((values, keys))]
-    distinct, counts = np.unique(keys, return_counts=True)
-    starts = np.cumsum(counts) - counts
-    return distinct, (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2

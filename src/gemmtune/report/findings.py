@@ -10,6 +10,7 @@ from gemmtune.report.evidence import Evidence
 from gemmtune.report.gains import Contest, contests_of
 from gemmtune.report.roofline import Cause, Roofline
 from gemmtune.report.summary_file import Summary
+from gemmtune.wording import baseline_name
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,7 @@ class Findings:
     def causes(self) -> dict[Problem, Cause | None]:
         min_gain = self.summary["min_gain"]
         return {outcome.problem: self.roofline.cause(outcome, min_gain) for outcome in self.outcomes}
+
+    @property
+    def baseline(self) -> str:
+        return baseline_name(self.summary["provenance"]["pick_source"])

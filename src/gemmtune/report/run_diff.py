@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gemmtune.report.wording import printable
-from gemmtune.run import RESULTS, SELECTION
+from gemmtune.run import SELECTION, results_folder
+from gemmtune.wording import printable
 
 
 def is_run(path: Path) -> bool:
     """Whether `path` is a run's directory or its `results/`."""
-    return (_results_folder(path) / SELECTION.name).is_file()
+    return (results_folder(path) / SELECTION.name).is_file()
 
 
 def print_run_diff(before: Path, after: Path) -> None:
@@ -16,9 +16,5 @@ def print_run_diff(before: Path, after: Path) -> None:
     from gemmtune.report.diff_lines import diff_lines
     from gemmtune.report.finished_run import read_run
 
-    for line in diff_lines(read_run(_results_folder(before)), read_run(_results_folder(after))):
+    for line in diff_lines(read_run(results_folder(before)), read_run(results_folder(after))):
         print(printable(line))
-
-
-def _results_folder(path: Path) -> Path:
-    return path if (path / SELECTION.name).is_file() else path / RESULTS

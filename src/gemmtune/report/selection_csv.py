@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from gemmtune.csvio import write_csv
+from gemmtune.csvio import unescaped, write_csv
 from gemmtune.errors import GemmtuneError
 from gemmtune.outcome import Outcome
 from gemmtune.problems.columns import PROBLEM_COLUMNS, read_problem_rows
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution
-from gemmtune.run import SELECTION
+from gemmtune.run import SELECTION, results_folder
 
 _COLUMNS = (
     *("calls", "pick", "pick_us", "winner", "winner_us", "speedup", "speedup_low", "speedup_high", "verdict"),
@@ -29,13 +29,12 @@ def _cell(value: object) -> object:
 
 
 def read_winners(folder: Path) -> dict[Problem, str]:
-    """An earlier run's winners, by problem without its workspace. `folder` is the run's, or its `results`."""
-    for path in (folder / SELECTION.name, folder / SELECTION):
-        if path.is_file():
-            rows = read_problem_rows(path)
-            return {
-                problem.canonical()._replace(workspace=None): cells["winner"].removeprefix("'")
-                for problem, cells in rows
-                if cells.get("winner")
-            }
-    raise GemmtuneError(f"previous: {folder} holds no {SELECTION.name}, so it is not a finished run")
+    """An earlier run's winners, by problem without its workspace."""
+    path = results_folder(folder) / SELECTION.name
+    if not path.is_file():
+        raise GemmtuneError(f"previous: {folder} holds no {SELECTION.name}, so it is not a finished run")
+    return {
+        problem.canonical()._replace(workspace=None): unescaped(cells["winner"])
+        for problem, cells in read_problem_rows(path)
+        if cells.get("winner")
+    }

@@ -13,7 +13,7 @@ from gemmtune.records import Provenance, Status
 from gemmtune.report.evidence import FAILURES, Evidence
 from gemmtune.report.gains import contests_of, total_gain, unconfirmed_gain
 from gemmtune.report.summary_file import Summary
-from gemmtune.report.wording import counted, shortened
+from gemmtune.wording import counted, shortened
 
 MAX_REASONS = 3
 LARGE_GAIN = 0.1

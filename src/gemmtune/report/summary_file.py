@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, refuse_newer
 from gemmtune.files import write_json
 
 FORMAT_VERSION = 1
@@ -19,8 +19,7 @@ def write_summary(path: Path, summary: Summary) -> None:
 def read_summary(path: Path) -> Summary:
     try:
         summary: Summary = json.loads(path.read_bytes())
-        if (version := summary["format_version"]) > FORMAT_VERSION:
-            raise GemmtuneError(f"{path}: summary format {version} needs a newer gemmtune")
+        refuse_newer(path, "summary", summary["format_version"], FORMAT_VERSION)
         complete = summary.keys() >= {"min_gain", "totals", "provenance"}
     except (ValueError, KeyError, TypeError, RecursionError):
         complete = False

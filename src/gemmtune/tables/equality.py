@@ -34,10 +34,10 @@ def exact_tables(
         lambda: defaultdict(list)
     )
     for outcome in sorted(
-        outcomes, key=lambda outcome: (outcome.problem[:4], -(outcome.problem.workspace or 0))
+        outcomes, key=lambda outcome: (outcome.problem.size, -(outcome.problem.workspace or 0))
     ):
         problem = outcome.problem
-        by_size[problem[:4]][_strides(problem), problem.workspace or 0].append(outcome)
+        by_size[problem.size][_strides(problem), problem.workspace or 0].append(outcome)
     rows_by_size = []
     for variants in by_size.values():
         rows = []

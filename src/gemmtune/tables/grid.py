@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from gemmtune.library.nodes.grid import Grid
+from gemmtune.problems.problem import Size
 from gemmtune.tables.kernels import filled_gain, losses
 from gemmtune.tables.measurements import Indices, Matrix, Measurements
-
-Key = tuple[int, int, int, int]
 
 _MAX_SLICES = 16
 _MAX_SIZES_FOR_SLICING = 2000
@@ -19,7 +18,7 @@ _BORDERS_TRIED = 16
 _CELL_COST = 0.04  # a further cell must save this much ln(time) over its sizes, or it is fitting noise
 
 
-def fit_grid(data: Measurements) -> list[tuple[Key, int]]:
+def fit_grid(data: Measurements) -> list[tuple[Size, int]]:
     """The key and the solution's column of each row."""
     loss = losses(filled_gain(data))
     m, n, batch, k = data.sizes.T

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gemmtune.measure.statistics import medians_by
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
 from gemmtune.records import FAULTS, Solution, Stage, Status
@@ -121,11 +122,11 @@ class Measurements:
     @cached_property
     def sizes(self) -> NDArray[np.int64]:
         """M, N, batch and K of each problem."""
-        return np.array([problem[:4] for problem in self.problems], np.int64).reshape(-1, 4)
+        return np.array([problem.size for problem in self.problems], np.int64).reshape(-1, 4)
 
     @property
     def size_count(self) -> int:
-        return len({problem[:4] for problem in self.problems})
+        return len({problem.size for problem in self.problems})
 
 
 def read_measurements(
@@ -167,7 +168,7 @@ def _summarise(problem: Problem, rows: pd.DataFrame, numbers: Indices, baseline:
     fastest, baseline_us = None, math.nan
     for stage in _FRESHEST_LAST:
         here = (rows["stage"] == stage).to_numpy()[is_ok]
-        medians, counts = _medians(columns[here], log_us[here], len(solutions))
+        medians, counts = medians_by(columns[here], log_us[here], len(solutions))
         if not counts[base]:
             continue
         # Stages have different timers, so each is measured against its own samples of the baseline.
@@ -195,13 +196,6 @@ def _summarise(problem: Problem, rows: pd.DataFrame, numbers: Indices, baseline:
         best_gain,
         was_requested,
     )
-
-
-def _medians(groups: Indices, values: NDArray[np.float64], count: int) -> tuple[NDArray[np.float64], Indices]:
-    counts = np.bincount(groups, minlength=count)
-    ordered = np.append(values[np.lexsort((values, groups))], np.nan)
-    starts = np.where(counts > 0, np.cumsum(counts) - counts, len(values))
-    return (ordered[starts + np.maximum(counts - 1, 0) // 2] + ordered[starts + counts // 2]) / 2, counts
 
 
 def _assemble(

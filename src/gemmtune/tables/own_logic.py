@@ -135,7 +135,7 @@ class OwnLogic:
                 entries = {repr(row.entry): row.entry for row in rows}
                 position = {key: place for place, key in enumerate(entries)}
                 table = [
-                    LogicRow(row.outcomes[0].problem[:4], position[repr(row.entry)], row.gflops)
+                    LogicRow(row.outcomes[0].problem.size, position[repr(row.entry)], row.gflops)
                     for row in rows
                 ]
                 logic = self._logic(family, "Equality", list(entries.values()), table)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmtune.problems.problem import Problem
+from gemmtune.problems.resizing import with_tokens
 from gemmtune.run import Run
 from gemmtune.tables.fit import FOLDS
 from gemmtune.tables.kernels import pool
 from gemmtune.tables.measurements import Measurements
 from gemmtune.tables.needs import workspace_needs
 from gemmtune.tables.ranges import Interval, fit_intervals
-from gemmtune.tables.spans import MIN_TOKEN_COUNTS_TO_PROBE, find_spans, with_tokens
+from gemmtune.tables.spans import MIN_TOKEN_COUNTS_TO_PROBE, find_spans
 from gemmtune.tables.target import Table, Target
 from gemmtune.tables.trials import Trial
 from gemmtune.tables.verified import TokenRange

@@ -25,7 +25,7 @@ class Interval(NamedTuple):
 
     @property
     def key(self) -> tuple[int, ...]:
-        m, _, batch, k = self.problem[:4]
+        m, _, batch, k = self.problem.size
         return m, m, self.n_low, self.n_high, batch, batch, k, k
 
 

@@ -21,6 +21,7 @@ from gemmtune.tables.ranges import Interval
 from gemmtune.tables.target import GENERAL_KINDS, PREDICTION, RANGE, Table, Target
 from gemmtune.tables.trials import FamilyTrials, Trial, read_trials
 from gemmtune.tables.verified import VERIFIED, TokenRange, write_ranges
+from gemmtune.wording import baseline_name
 
 
 class Judged(NamedTuple):
@@ -38,6 +39,7 @@ def score_tables(run: Run) -> None:
     timed = read_measurements(TIMINGS, run.outcomes, target.family_of)
     families = {family: _shippable(run, target.usable(family, data)) for family, data in timed.items()}
     exact = target.write_exact(families, LOGIC)
+    baseline = baseline_name(run.provenance.pick_source)
     entries = []
     active: dict[str, list[Table]] = {}
     ranges: list[TokenRange] = []
@@ -52,7 +54,7 @@ def score_tables(run: Run) -> None:
             # The surest table answers. A Range covers only its shapes, so the next answers behind it.
             is_opt_in = bool(each.table and each.table.is_opt_in)
             entry = _write(each, is_active=is_opt_in or not has_general)
-            entries.append({"family": family, "baseline": _baseline(run)} | entry)
+            entries.append({"family": family, "baseline": baseline} | entry)
             if each.table and entry["active"]:
                 active[family].append(each.table)
                 has_general |= each.kind != RANGE and not is_opt_in
@@ -74,10 +76,6 @@ def score_tables(run: Run) -> None:
     write_json(SCORES, scores)
 
 
-def _baseline(run: Run) -> str:
-    return "the best single kernel" if run.provenance.pick_source == "none" else "the library's pick"
-
-
 def _shippable(run: Run, data: Measurements) -> Measurements:
     """A recording cannot be checked. On a device, no solution ships before its output has been."""
     return data if run.provenance.replayed else data.only(data.checked.__contains__)
@@ -87,20 +85,20 @@ def _judge(
     run: Run, target: Target, family: str, timed: Measurements, data: Measurements, trials: FamilyTrials
 ) -> Iterator[Judged]:
     """A general table is scored as fitted without the scored sizes, and then fitted again on all."""
-    sizes = data.tuned.size_count
+    sizes, baseline = data.tuned.size_count, baseline_name(run.provenance.pick_source)
     for kind in (*GENERAL_KINDS, RANGE):
         if reason := target.why_not(kind, family):
             yield Judged(kind, None, Score(False, reason, 0))
         elif kind == RANGE:
             table, intervals, answers = fit_range(run, target, family, data, trials.range_probes)
-            score = score_trials(timed, answers, _baseline(run), "untuned token counts of tuned shapes")
+            score = score_trials(timed, answers, baseline, "untuned token counts of tuned shapes")
             yield Judged(kind, table, score, intervals)
         elif kind not in trials.by_kind:
             yield Judged(
                 kind, target.unfitted(family, data) if kind == PREDICTION else None, not_enough_data(sizes)
             )
         else:
-            score = score_trials(timed, _timed_trials(run, timed, trials.by_kind[kind]), _baseline(run))
+            score = score_trials(timed, _timed_trials(run, timed, trials.by_kind[kind]), baseline)
             if not (table := target.fit(kind, family, data.tuned)) and score.passed:
                 score = replace(
                     score,

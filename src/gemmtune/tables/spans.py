@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmtune.problems.problem import Problem, stored_shapes
+from gemmtune.problems.problem import Problem
+from gemmtune.problems.resizing import with_tokens
 from gemmtune.records import Request
 from gemmtune.tables.kernels import filled_gain
 from gemmtune.tables.measurements import Measurements
@@ -21,22 +22,6 @@ _SCORING_PROBES = 48  # in all, if there are fewer gaps than this; else one a ga
 _BORDER_PLACES = (0, 0.5, 0.25, 0.75)  # within a gap. Just past a tuned count is where a tile spills over
 _CANDIDATES = 4
 _PROMISING_GAIN = 0.01
-
-
-def with_tokens(problem: Problem, n: int) -> Problem:
-    """The same call with another n. What was packed stays packed, and a shared operand stays shared."""
-    rows_b = stored_shapes(problem.m, n, problem.k, problem.trans_a, problem.trans_b)["b"][0]
-    ldb = rows_b if problem.ldb == problem.layout("b").rows else max(problem.ldb, rows_b)
-    resized = problem._replace(n=n, ldb=ldb)
-    strides = {}
-    for operand in "bcd":
-        old, new = problem.layout(operand), resized.layout(operand)
-        packed = new.ld * new.columns
-        if old.stride:
-            strides[f"stride_{operand}"] = (
-                packed if old.stride == old.ld * old.columns else max(old.stride, packed)
-            )
-    return resized._replace(**strides)  # type: ignore[arg-type]
 
 
 def find_spans(data: Measurements, min_token_counts: int = MIN_TOKEN_COUNTS) -> list[list[int]]:

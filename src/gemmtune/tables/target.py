@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from gemmtune.problems.problem import Problem
+from gemmtune.problems.resizing import with_tokens
 from gemmtune.tables.measurements import Measurements
 from gemmtune.tables.ranges import Interval
-from gemmtune.tables.spans import with_tokens
 
 PREDICTION, GRID, MLP, RANGE = "Prediction", "GridBased", "MLPClassification", "Range"
 GENERAL_KINDS = (PREDICTION, GRID, MLP)  # they answer for any shape; a Range answers for tuned shapes
@@ -79,6 +79,6 @@ def family_label(problem: Problem) -> str:
 
 def untuned_neighbours(tuned: Sequence[Problem]) -> list[Problem]:
     """Problems next to some of the tuned ones, which no exact row answers."""
-    sizes = {problem[:4] for problem in tuned}
+    sizes = {problem.size for problem in tuned}
     neighbours = (with_tokens(problem, problem.n + 1) for problem in tuned[:: len(tuned) // _NEIGHBOURS + 1])
-    return [problem for problem in neighbours if problem[:4] not in sizes]
+    return [problem for problem in neighbours if problem.size not in sizes]

@@ -7,12 +7,11 @@ from typing import Any
 
 from rocm.bindings import hip, hipblas, hipblaslt
 
+from gemmtune.backends.hipblaslt.installation import ROCM_7
 from gemmtune.backends.hipblaslt.runtime import checked
 from gemmtune.backends.protocol import Extras, UnsupportedProblemError
 from gemmtune.problems.dtypes import ELEMENT_BYTES
 from gemmtune.problems.problem import Layout, Problem
-
-_ROCM_7 = 100000
 
 _DATA_TYPES = {"fp32": 0, "fp64": 1, "fp16": 2, "int8": 3, "int32": 10, "bf16": 14}
 _OCP_TYPES = {"fp8": 28, "bf8": 29}
@@ -68,7 +67,7 @@ class Descriptors:
             "this GPU has no FNUZ fp8 types": any(dtype not in self._data_types for dtype in dtypes),
             "hipBLASLt needs C and D of one type": problem.c_type != problem.d_type,
             f"accumulating in {problem.compute_type} is not supported": problem.compute_type not in _SCALARS,
-            "the silu epilogue needs ROCm 7.0": problem.activation == "silu" and self._version < _ROCM_7,
+            "the silu epilogue needs ROCm 7.0": problem.activation == "silu" and self._version < ROCM_7,
             "an integer product needs whole alpha and beta": problem.compute_type == "int32"
             and bool(problem.alpha % 1 or problem.beta % 1),
             "auxiliary outputs, C and D scales and alpha vectors are not supported": problem.aux
@@ -91,7 +90,7 @@ class Descriptors:
             cells["BIAS_POINTER"] = ctypes.c_uint64(extras.bias)
             cells["BIAS_DATA_TYPE"] = ctypes.c_int32(self._data_types[problem.bias_type])
         scales = ctypes.c_uint64(extras.scale_a), ctypes.c_uint64(extras.scale_b)
-        if problem.scale_ab == "vector" and self._version < _ROCM_7:
+        if problem.scale_ab == "vector" and self._version < ROCM_7:
             # 6.4 takes vector scales through ids 102 and 103, which later headers gave another meaning.
             cells["EPILOGUE_ACT_ARG0_EXT"], cells["EPILOGUE_ACT_ARG1_EXT"] = scales
         elif problem.scale_ab != "none":

@@ -17,6 +17,8 @@ from gemmtune.backends.hipblaslt.environment import (
 )
 from gemmtune.errors import GemmtuneError
 
+ROCM_6_4, ROCM_7 = 1200, 100_000  # the version numbers of their hipBLASLt
+
 _SYSTEM_FOLDERS = ("/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")
 _TABLE_FOLDERS = ("hipblaslt/library", "hipblaslt/*/library", "library")  # beside the shared library
 _TABLE_SUFFIXES = (".dat", ".zlib", ".yaml")

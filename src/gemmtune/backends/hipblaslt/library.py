@@ -15,6 +15,7 @@ from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE, recorded_se
 from gemmtune.backends.hipblaslt.extension import Extension
 from gemmtune.backends.hipblaslt.gemm import HipblasLtGemm
 from gemmtune.backends.hipblaslt.installation import (
+    ROCM_6_4,
     Installation,
     find_installation,
     pytorch_library,
@@ -25,8 +26,6 @@ from gemmtune.backends.protocol import Extras, Runtime, UnsupportedProblemError
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
-
-OLDEST_VERSION = 1200  # ROCm 6.4
 
 
 class HipblasLtLibrary:
@@ -48,10 +47,10 @@ class HipblasLtLibrary:
             checked(hipblaslt.hipblasLtGetGitRevision(self.handle, revision))
         except RuntimeError as error:
             raise GemmtuneError(f"{self.installation.library}: cannot start hipBLASLt: {error}") from None
-        if self.version < OLDEST_VERSION:
+        if self.version < ROCM_6_4:
             raise GemmtuneError(
                 f"{self.installation.library}: hipBLASLt version {self.version} is older than ROCm 6.4's "
-                f"({OLDEST_VERSION}), the first that gemmtune supports"
+                f"({ROCM_6_4}), the first that gemmtune supports"
             )
         self.extension = Extension(self.installation.library, int(self.handle))
         self._names: dict[int, str] = {}

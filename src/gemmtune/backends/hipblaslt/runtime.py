@@ -12,6 +12,7 @@ from rocm.bindings import hip
 
 from gemmtune.backends.hipblaslt.sysfs import Monitor
 from gemmtune.backends.protocol import Conditions, RefusedError
+from gemmtune.problems.dtypes import uses_fnuz
 
 # The Infinity Cache lies behind the L2 that HIP reports. Each figure is the largest for its architecture.
 _INFINITY_CACHE_MIB = {
@@ -57,7 +58,7 @@ class HipRuntime:
         self.name: str = device.name or self.arch
         self.cus: int = device.multiProcessorCount
         self.cache_bytes = last_level_cache_bytes(self.arch, device.l2CacheSize, device.totalGlobalMem)
-        self.fnuz = self.arch.startswith("gfx94")
+        self.fnuz = uses_fnuz(self.arch)
         self.monitor = Monitor(device.pciDomainID, device.pciBusID, device.pciDeviceID)
         self.stream = checked(hip.hipStreamCreate())  # Stream-K kernels can hang on the null stream
         self._can_stall = hip.has_symbol("hipLaunchHostFunc")

@@ -13,8 +13,8 @@ from gemmtune.deploy.preload.table import Entry
 from gemmtune.errors import GemmtuneError
 from gemmtune.measure.worker import Worker, WorkerFaultError
 from gemmtune.problems.problem import Problem
+from gemmtune.problems.resizing import with_tokens
 from gemmtune.records import Provenance
-from gemmtune.tables.spans import with_tokens
 
 FACTORY = f"{__name__}:open_picker"
 

@@ -8,7 +8,7 @@ from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
 from gemmtune.report.findings import Findings
 from gemmtune.report.gains import contest_of
-from gemmtune.report.wording import problem_kind
+from gemmtune.report.labels import problem_kind
 
 _TEXT_COLUMNS = ("kind", "verdict", "cause", "pick", "winner", "note", "settings")
 _LAYOUT_FIELDS = ("lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d")

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gemmtune import wording
 from gemmtune.outcome import Verdict
-from gemmtune.report import closing, wording
 from gemmtune.report.captions import CAPTIONS
+from gemmtune.report.closing import next_step
 from gemmtune.report.evidence import FAILURES
 from gemmtune.report.findings import Findings
+from gemmtune.report.labels import subject
 from gemmtune.report.page.problem_table import problem_table
 from gemmtune.report.plots.render import Plot
 from gemmtune.report.roofline import GOOD_SHARE, SHORT_US, Cause
@@ -56,9 +58,9 @@ def render_page(findings: Findings, plots: Mapping[str, Plot]) -> str:
     losses = [contest for contest in findings.contests if contest.is_gain(summary["min_gain"])]
     return environment.get_template("report.html.jinja").render(
         summary,
-        subject=closing.subject(summary),
-        baseline=closing.baseline_name(summary),
-        next_step=closing.next_step(summary),
+        subject=subject(summary),
+        baseline=findings.baseline,
+        next_step=next_step(summary),
         plots=plots,
         captions=CAPTIONS,
         losses=nlargest(MAX_LOSSES, losses, key=lambda contest: contest.saved_us),

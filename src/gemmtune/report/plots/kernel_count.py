@@ -5,7 +5,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gemmtune.report.findings import Findings
 from gemmtune.report.plots import style
-from gemmtune.report.wording import counted, percent, shortened
+from gemmtune.wording import counted, percent, shortened
 
 
 def kernel_count(findings: Findings) -> Figure:

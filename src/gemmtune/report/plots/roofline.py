@@ -5,12 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gemmtune.outcome import Outcome
-from gemmtune.report.closing import baseline_name
 from gemmtune.report.findings import Findings
 from gemmtune.report.gains import contest_of
 from gemmtune.report.plots import style
 from gemmtune.report.roofline import GOOD_SHARE, MIN_PROBLEMS, Cause, Roofline, traffic_bytes
-from gemmtune.report.wording import significant
+from gemmtune.wording import significant
 
 CAUSE_COLOURS = {
     Cause.NEAR_ROOF: style.GREEN,
@@ -56,7 +55,7 @@ def roofline(findings: Findings) -> Figure:
     right.axvline(100 * GOOD_SHARE, color=style.GREY, linestyle="--", linewidth=0.8)
     right.set_xlim(0, 103 * max(1, high[2]))
     right.set_xlabel("Speed of the winner, as a share of the roof (%)")
-    right.set_ylabel(f"Speed-up over {baseline_name(findings.summary)}")
+    right.set_ylabel(f"Speed-up over {findings.baseline}")
     style.dot_legend(right, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
     return figure
 

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution
-from gemmtune.report.closing import baseline_name
 from gemmtune.report.findings import Findings
+from gemmtune.report.labels import problem_kind
 from gemmtune.report.plots import style
-from gemmtune.report.wording import problem_kind, shortened
+from gemmtune.wording import shortened
 
 Colours = NDArray[np.float64]  # one RGBA row for each problem
 
@@ -139,7 +139,7 @@ def selection_map(findings: Findings) -> Figure:
     _add_colour_bar(figure, [gained], scale, "Speed-up (x)", extend=extend)
 
     unconfirmed = " (unconfirmed)" if any(contest.unconfirmed for contest in contests) else ""
-    predicted.set_title(f"Predicted: {baseline_name(findings.summary)}")
+    predicted.set_title(f"Predicted: {findings.baseline}")
     measured.set_title(f"Measured: the {'fastest' if unconfirmed else 'winner'}{unconfirmed}")
     gained.set_title(f"Gain{unconfirmed}")
     return figure

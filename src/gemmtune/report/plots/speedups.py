@@ -6,11 +6,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gemmtune.measure.statistics import CONFIDENCE
-from gemmtune.report.closing import baseline_name
 from gemmtune.report.findings import Findings
 from gemmtune.report.gains import Contest
 from gemmtune.report.plots import style
-from gemmtune.report.wording import counted, times
+from gemmtune.wording import counted, times
 
 
 def pick_vs_winner(findings: Findings) -> Figure:
@@ -24,7 +23,7 @@ def pick_vs_winner(findings: Findings) -> Figure:
 
 
 def _title(findings: Findings) -> str:
-    totals, baseline = findings.summary["totals"], baseline_name(findings.summary)
+    totals, baseline = findings.summary["totals"], findings.baseline
     problems = counted(totals["compared"], "problem")
     if totals["speedup_max"] > 1:
         mean, best = times(totals["speedup_geomean"]), times(totals["speedup_max"])
@@ -47,7 +46,7 @@ def _draw_times(axes: Axes, findings: Findings) -> None:
     axes.plot(ends, ends, color=style.INK, linewidth=0.8, zorder=0.9, label="equal")
     axes.plot(ends, ends / 1.25, "--", color=style.GREY, linewidth=0.8, zorder=0.9, label="1.25x faster")
     unconfirmed = any(contest.unconfirmed for contest in contests)
-    axes.set_xlabel(f"Time of {baseline_name(findings.summary)} (µs)")
+    axes.set_xlabel(f"Time of {findings.baseline} (µs)")
     axes.set_ylabel(f"Time of the winner{' or best other solution' if unconfirmed else ''} (µs)")
     axes.legend(loc="upper left")
 

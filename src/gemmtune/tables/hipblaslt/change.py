@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from gemmtune.library import CompiledFile, read_compiled, write_compiled
 from gemmtune.library import records_for as make
 from gemmtune.library.device import Device
+from gemmtune.library.records import Record
 from gemmtune.tables.hipblaslt.repoint import GridRow, Key
 from gemmtune.tables.hipblaslt.site import Site
 from gemmtune.tables.target import GRID, PREDICTION
-
-Record = dict[str, Any]
 
 _LARGEST_SIZE = 2**31 - 1
 

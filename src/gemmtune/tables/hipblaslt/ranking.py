@@ -7,11 +7,12 @@ from itertools import product
 
 import numpy as np
 
-from gemmtune.deploy.installation import Installation, as_posed
-from gemmtune.deploy.readback import resized
+from gemmtune.deploy.installation import Installation
 from gemmtune.library import Device, Ranker, Solution
 from gemmtune.library.rankers import choose_ranker
+from gemmtune.library.selector import as_posed
 from gemmtune.problems.problem import Problem
+from gemmtune.problems.resizing import resized
 from gemmtune.run import TUNED_TIMINGS
 from gemmtune.tables.hipblaslt.subset import UNKNOWN_GAIN, choose_members
 from gemmtune.tables.measurements import Measurements

@@ -77,7 +77,7 @@ class RefittedTable:
         for outcome in self.family.outcomes if not self.is_opt_in else ():
             before = None if outcome.ships else self._before(outcome.problem)
             if before and before.shard == self.change.site.shard.name and self._after(outcome.problem):
-                self.change.pins[outcome.problem[:4]] = before.index
+                self.change.pins[outcome.problem.size] = before.index
         folder = folder if is_active else folder / SET_ASIDE / self.change.kind
         with TemporaryDirectory() as name:
             staging = Path(name)
@@ -106,9 +106,9 @@ class RefittedTable:
         )
         tuned = [outcome.problem for outcome in self.family.outcomes]
         expected = {
-            problem: solutions[self.change.pins[problem[:4]]]
+            problem: solutions[self.change.pins[problem.size]]
             for problem in tuned
-            if problem[:4] in self.change.pins and self._after(problem)
+            if problem.size in self.change.pins and self._after(problem)
         }
         for problem in untuned_neighbours(tuned):
             # Written files cannot rank as the library did, so a Prediction table's answers are not compared.

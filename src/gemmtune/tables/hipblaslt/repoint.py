@@ -63,7 +63,7 @@ def _route(grid: Mapping[Key, GridRow], data: Measurements, passes: Passes) -> d
     search = Grid(keys, keys, distinct=[]).search
 
     def row_for(problem: Problem) -> list[Key]:
-        return search(problem[:4], 1, lambda key: key if passes(grid[key].solution_index, problem) else None)
+        return search(problem.size, 1, lambda key: key if passes(grid[key].solution_index, problem) else None)
 
     reached = defaultdict(list)
     for row, problem in enumerate(data.problems):
@@ -85,7 +85,7 @@ def _better_solution(
 
 def _folded(problem: Problem, key: Key) -> Key:
     """The size as the search sees it: where the grid has no batches, the count goes into M or N."""
-    m, n, batch, k = problem[:4]
+    m, n, batch, k = problem.size
     if key[_BATCH] != 1:
         return m, n, batch, k
     return (m * batch, n, 1, k) if m > n else (m, n * batch, 1, k)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gemmtune.deploy.installation import Installation, as_posed
+from gemmtune.deploy.installation import Installation
 from gemmtune.library import Choice, Selector, Solution
 from gemmtune.library.nodes.base import Node, Shard
 from gemmtune.library.nodes.branches import Rows
 from gemmtune.library.query import Query
 from gemmtune.library.rankers import RankerFactory
+from gemmtune.library.selector import as_posed
 from gemmtune.problems.problem import Problem
 
 

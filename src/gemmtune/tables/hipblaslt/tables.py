@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gemmtune.backends.hipblaslt.names import library_name
-from gemmtune.deploy.installation import Installation, as_posed
+from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.logic import write_exact_logic
 from gemmtune.deploy.logic_tree import LogicTree
 from gemmtune.errors import GemmtuneError
@@ -19,6 +19,7 @@ from gemmtune.library import write_compiled
 from gemmtune.library.nodes.base import Node
 from gemmtune.library.nodes.mlp import MLPClassification
 from gemmtune.library.nodes.prediction import Prediction
+from gemmtune.library.selector import as_posed
 from gemmtune.problems.problem import Problem
 from gemmtune.run import Run
 from gemmtune.tables.hipblaslt.change import Change, changed_shard

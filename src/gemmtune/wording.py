@@ -1,13 +1,18 @@
 """Numbers and names as a person reads them, in a terminal, a plot or the page."""
 
-from gemmtune.problems.problem import Problem
-
 
 def duration(time_us: float) -> str:
     for unit, size_us in (("h", 3.6e9), ("min", 6e7), ("s", 1e6), ("ms", 1e3)):
         if abs(time_us) >= size_us:
             return f"{significant(time_us / size_us)} {unit}"
     return f"{significant(time_us)} us"
+
+
+def rough_duration(seconds: float) -> str:
+    """For estimates and progress."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def significant(value: float) -> str:
@@ -38,17 +43,5 @@ def shortened(text: str, width: int) -> str:
     return printable(text if len(text) <= width else f"{text[:head]}...{text[head + 3 - width :]}")
 
 
-def problem_kind(problem: Problem) -> str:
-    """Types, transposes and epilogue, such as `fp8>bf16 TN bias gelu`."""
-    inputs = "tf32" if problem.f32_xdl_math_op == "tf32" else problem.a_type
-    words = [
-        inputs
-        + (f"*{problem.b_type}" if problem.b_type != problem.a_type else "")
-        + (f">{problem.d_type}" if problem.d_type != problem.a_type else ""),
-        problem.trans_a + problem.trans_b,
-        "beta" if problem.beta else "",
-        "bias" if problem.bias else "",
-        problem.activation if problem.activation != "none" else "",
-        f"{problem.scale_ab}-scaled" if problem.scale_ab != "none" else "",
-    ]
-    return " ".join(filter(None, words))
+def baseline_name(pick_source: str) -> str:
+    return "the best single kernel" if pick_source == "none" else "the library's pick"

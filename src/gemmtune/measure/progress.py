@@ -1,0 +1,30 @@
+"""Progress lines for a stage."""
+
+import logging
+import time
+
+from gemmtune.wording import rough_duration
+
+logger = logging.getLogger(__name__)
+
+_INTERVAL_S = 5
+
+
+class Progress:
+    """Says how far a stage is. The time left scales the estimates by how they have held so far."""
+
+    def __init__(self, title: str, costs: list[float], ends_at: float) -> None:
+        self._title, self._costs, self._ends_at = title, costs, ends_at
+        self._started = self._shown = time.time()
+        self._done = 0
+
+    def advance(self) -> None:
+        self._done += 1
+        now = time.time()
+        finished = self._done == len(self._costs)
+        if finished or now - self._shown >= _INTERVAL_S:
+            self._shown, elapsed_s = now, now - self._started
+            left_s = elapsed_s * sum(self._costs[self._done :]) / sum(self._costs[: self._done])
+            left = f"about {rough_duration(max(0, min(left_s, self._ends_at - now)))} left"
+            state = f"took {rough_duration(elapsed_s)}" if finished else left
+            logger.info("%s: %d of %d problems, %s", self._title, self._done, len(self._costs), state)

@@ -1,0 +1,32 @@
+"""What the report calls a run and a kind of problem."""
+
+from gemmtune.problems.problem import Problem
+from gemmtune.report.summary_file import Summary
+
+_LIBRARY_NAMES = {"hipblaslt": "hipBLASLt", "cublaslt": "cuBLASLt", "cpu": "the cpu backend"}
+
+
+def subject(summary: Summary) -> str:
+    """What was timed, such as `cuBLASLt 130100 on NVIDIA H100`."""
+    provenance = summary["provenance"]
+    library = _LIBRARY_NAMES.get(provenance["backend"], "an unknown library")
+    device = provenance["device"]
+    if device == "unknown":
+        device = "an unknown device" if provenance["arch"] == "unknown" else provenance["arch"]
+    return f"{'recorded timings of ' if provenance['replayed'] else ''}{library} on {device}"
+
+
+def problem_kind(problem: Problem) -> str:
+    """Types, transposes and epilogue, such as `fp8>bf16 TN bias gelu`."""
+    inputs = "tf32" if problem.f32_xdl_math_op == "tf32" else problem.a_type
+    words = [
+        inputs
+        + (f"*{problem.b_type}" if problem.b_type != problem.a_type else "")
+        + (f">{problem.d_type}" if problem.d_type != problem.a_type else ""),
+        problem.trans_a + problem.trans_b,
+        "beta" if problem.beta else "",
+        "bias" if problem.bias else "",
+        problem.activation if problem.activation != "none" else "",
+        f"{problem.scale_ab}-scaled" if problem.scale_ab != "none" else "",
+    ]
+    return " ".join(filter(None, words))
