@@ -5,8 +5,8 @@ import subprocess
 from deploy.runs import Tuning, notes
 from hipblaslt.tiny import EXACT_SIZE, TWIN, example, name, plain_name
 
-from gemmtune.deploy.logic_tree import LogicTree
 from gemmtune.library import LogicFile, load_library, read_logic, write_logic
+from gemmtune.library.logic_tree import LogicTree
 from gemmtune.run import DEPLOY, LOGIC
 
 EXACT = dict(zip(("m", "n", "batch", "k"), EXACT_SIZE, strict=True))

@@ -11,7 +11,7 @@ from gemmtune.deploy import overlay_tables
 from gemmtune.library import CompiledFile, load_library, read_compiled, records_for, write_compiled
 from gemmtune.library.records_for import matching
 from gemmtune.run import DEPLOY, LOGIC
-from gemmtune.tables.verified import SHARDS
+from gemmtune.verified import SHARDS
 
 OVERLAY = DEPLOY / "library"
 MASTER = "TensileLibrary_lazy_gfx942"

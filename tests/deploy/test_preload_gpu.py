@@ -14,7 +14,7 @@ from deploy.runs import ship, win
 
 from gemmtune.backends.cublaslt import open_library
 from gemmtune.backends.protocol import Extras
-from gemmtune.tables.verified import TokenRange, write_ranges
+from gemmtune.verified import TokenRange, write_ranges
 
 pytestmark = [
     pytest.mark.gpu,
@@ -51,7 +51,7 @@ def route(tmp_path, monkeypatch):
         pick = gemm.pick()
         outcomes.append(win(problem, pick, next(each for each in gemm.ranking() if each != pick)))
         gemm.close()
-    write_ranges([TokenRange(PROBLEMS[0], 9, 16, outcomes[0].winner.name, 0)])
+    write_ranges([TokenRange(PROBLEMS[0], 9, 16, outcomes[0].winner.name)])
     return ship(outcomes, library.provenance)["preload"]
 
 

@@ -16,7 +16,7 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_bytes
 from gemmtune.records import Solution
 from gemmtune.run import DEPLOY
-from gemmtune.tables.verified import TokenRange, write_ranges
+from gemmtune.verified import TokenRange, write_ranges
 
 REPLAYED = replace(H100, replayed=True)
 REFUSED = AlgoConfig(66, 999).name
@@ -42,7 +42,7 @@ def won(problem, name=WINNER, workspace_bytes=0, **fields):
 
 
 def token_range(low, high, name=SPLIT, **fields):
-    return TokenRange(linear(n=high, **fields), low, high, name, MIB)
+    return TokenRange(linear(n=high, **fields), low, high, name)
 
 
 def answers(route, problems, **environment):

@@ -5,9 +5,9 @@ from hipblaslt.forking import with_library
 from hipblaslt.standin import REVISION, Fate, install
 from hipblaslt.tiny import example, name
 
-from gemmtune.backends.hipblaslt.asking import Answer, ask_library
-from gemmtune.backends.hipblaslt.emulation import compare_picks
+from gemmtune.backends.hipblaslt.agreement import compare_picks
 from gemmtune.backends.protocol import Extras
+from gemmtune.deploy.asking import Answer, ask_library
 from gemmtune.errors import GemmtuneError
 from gemmtune.records import Provenance, Solution
 

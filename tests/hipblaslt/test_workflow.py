@@ -15,8 +15,8 @@ from hipblaslt.standin import REVISION, Fate, install
 from hipblaslt.tiny import example, name
 from pipeline.running import run_workflow
 
-from gemmtune.backends.hipblaslt.asking import ask_library
 from gemmtune.config import Config
+from gemmtune.deploy.asking import ask_library
 from gemmtune.deploy.shipping import deploy
 from gemmtune.library import load_library
 from gemmtune.measure.collection import collect_all, collect_tuned

@@ -15,9 +15,9 @@ from gemmtune.records import Provenance, Solution
 from gemmtune.report.evidence import gather_evidence
 from gemmtune.report.findings import Findings
 from gemmtune.report.roofline import find_roofline
-from gemmtune.report.selection_csv import write_selection
 from gemmtune.report.step import write_report
 from gemmtune.report.summary import summarize
+from gemmtune.selection_csv import write_selection
 from gemmtune.timings import SAMPLE_SCHEMA, write_timings
 
 PROVENANCE = Provenance("cublaslt", "Test GPU", "sm_90", 132, "130100", "abc123")

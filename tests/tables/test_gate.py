@@ -7,10 +7,10 @@ from tables.scripted import Device, problem
 from gemmtune import run as paths
 from gemmtune.outcome import Outcome, Verdict
 from gemmtune.records import Provenance, Solution
-from gemmtune.tables.gate import score_trials
+from gemmtune.tables.gate import score_holdouts
+from gemmtune.tables.holdouts import Holdout
 from gemmtune.tables.kernels import filled_gain, least_loss_order, pool
 from gemmtune.tables.measurements import read_measurements
-from gemmtune.tables.trials import Trial
 
 PICK, A, B = Solution("pick"), Solution("a", tile_m=8, tile_n=8), Solution("b", tile_m=8, tile_n=8)
 
@@ -29,14 +29,14 @@ def measured(samples, calls=None):
 
 def score_of_a(times_us, calls=None):
     data = measured([[(PICK, "search", 10), (A, "search", time_us)] for time_us in times_us], calls)
-    return score_trials(data, [Trial(each, ("a",)) for each in data.problems], "the pick")
+    return score_holdouts(data, [Holdout(each, ("a",)) for each in data.problems], "the pick")
 
 
 def test_a_score_takes_the_first_valid_choice_in_the_later_samples():
     search = [(PICK, "search", 12), (A, "search", 3), (B, "search", 6)]
     data = measured([[*search, (PICK, "confirm", 10), (A, "confirm", 5), (B, "confirm", 20)]] * 3, [1, 1, 8])
     choices = [("absent", "a"), ("b", "a"), ()]
-    score = score_trials(data, map(Trial, data.problems, choices), "the pick")
+    score = score_holdouts(data, map(Holdout, data.problems, choices), "the pick")
     assert (score.speedup_mean, score.speedup_worst) == pytest.approx((1, 0.5))
     assert score.speedup_weighted == pytest.approx(100 / 105)
     assert score.share_of_best == pytest.approx((1 + 0.25 + 0.5) / 3)
@@ -55,10 +55,10 @@ def test_one_lucky_size_or_a_loss_on_the_busiest_does_not_pass():
 
 def test_equal_kernels_almost_never_pass():
     data = measured([[(PICK, "search", 10), (A, "search", 10)]] * 30)
-    trials, rng, passes = [Trial(each, ("a",)) for each in data.problems], np.random.default_rng(0), 0
+    holdouts, rng, passes = [Holdout(each, ("a",)) for each in data.problems], np.random.default_rng(0), 0
     for _ in range(1000):
         data.fresh_gain[:, data.column_of["a"]] = rng.normal(0, 0.05, 30)
-        passes += score_trials(data, trials, "the pick").passed
+        passes += score_holdouts(data, holdouts, "the pick").passed
     assert passes <= 6
 
 

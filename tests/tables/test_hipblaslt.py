@@ -25,7 +25,7 @@ from gemmtune.library import (
 from gemmtune.library import records_for as make
 from gemmtune.records import Solution
 from gemmtune.tables.hipblaslt.subset import choose_members
-from gemmtune.tables.verified import verified_shards
+from gemmtune.verified import verified_shards
 
 TILES = [16, 32, 64, 128]
 SOLUTIONS = [

@@ -5,7 +5,7 @@ from gemmtune import run as paths
 from gemmtune.library import read_logic
 from gemmtune.problems.resizing import with_tokens
 from gemmtune.records import Solution
-from gemmtune.tables.verified import verified_ranges
+from gemmtune.verified import verified_ranges
 
 SPAN = [problem(1024, 2**power, 512) for power in range(14)]
 PICK, SKINNY, WIDE = (Solution(name, workspace_bytes=0) for name in ("pick", "skinny", "wide"))

@@ -1,14 +1,10 @@
-from gemmtune.tables.trials import TRIALS
-from gemmtune.tables.verified import VERIFIED
-
-
 rule fit_tables:
     input:
         paths.PROVENANCE,
         paths.TUNED_TIMINGS,
         paths.OUTCOMES,
     output:
-        TRIALS,
+        paths.HOLDOUTS,
         paths.REQUESTS,
     params:
         settings=settings("max_kernels", "library"),
@@ -22,12 +18,12 @@ rule score_tables:
         paths.TIMINGS,
         paths.OUTCOMES,
         paths.REQUESTS,
-        TRIALS,
+        paths.HOLDOUTS,
     output:
         paths.SCORES,
         directory(paths.LOGIC),
         directory(paths.REJECTED),
-        directory(VERIFIED),
+        directory(paths.VERIFIED),
     params:
         settings=settings("max_kernels", "library", "logic"),
     script:

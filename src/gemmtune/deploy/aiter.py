@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.csvio import open_table, write_csv
-from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.readback import Faults, settle, wrong_answers
 from gemmtune.deploy.route import Route, export
 from gemmtune.deploy.rows import Format, Row, Winners, winner_of
@@ -56,7 +56,7 @@ class AiterFormat(Format):
         )
 
 
-def write_aiter(winners: Winners, installation: Installation | None, path: Path) -> Route:
+def write_aiter(winners: Winners, emulation: Emulation | None, path: Path) -> Route:
     if os.pathsep in str(path):
         raise GemmtuneError(f"{path}: aiter would split this path at the {os.pathsep!r}")
     if not winners.run.provenance.cus:
@@ -69,7 +69,7 @@ def write_aiter(winners: Winners, installation: Installation | None, path: Path)
     def cells(row: Row) -> list[object]:
         problem, time_us = row.problem, row.owner.winner_us or 0
         # aiter ignores a row whose kernel name is not the installed one, and does not test an empty name.
-        kernel = installation.solution(row.solution).record.get("kernelName") if installation else None
+        kernel = emulation.solution(row.solution).record.get("kernelName") if emulation else None
         rates = [
             round(amount / time_us, 2) if time_us else 0
             for amount in (problem.flops / 1e6, moved_bytes(problem) / 1e3)

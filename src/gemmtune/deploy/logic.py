@@ -11,19 +11,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmtune.deploy.installation import Installation, selector_for
+from gemmtune.backends.hipblaslt.emulation import Emulation, selector_for
 from gemmtune.deploy.logic_rows import LogicFormat
-from gemmtune.deploy.logic_tree import LogicTree
 from gemmtune.deploy.overlay import write_tuned_tables
 from gemmtune.deploy.readback import Answer, Faults, other_sizes, settle, side_effects, wrong_answers
 from gemmtune.deploy.route import Route
 from gemmtune.deploy.rows import Row, Winners, describe_left_out
-from gemmtune.deploy.tables import copy_logic, describe_passed, passed_tables
+from gemmtune.deploy.tables import copy_logic, describe_passed
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json
+from gemmtune.library.logic_tree import LogicTree
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
 from gemmtune.run import EXACT_LOGIC, LOGIC, Run
+from gemmtune.verified import passed_tables
 
 WITHOUT_LOGIC = (
     "`logic` is not set, so results/logic holds the tuned tables in the compiled library's YAML encoding. "
@@ -48,7 +49,7 @@ def write_exact_logic(run: Run, destination: Path) -> list[str]:
         if run.config.logic:
             written = _write_over_tree(run, LogicTree(run.config.logic), destination)
         else:
-            write_tuned_tables(Winners(run), Installation.of(run), destination)
+            write_tuned_tables(Winners(run), Emulation.of(run), destination)
             written = ExactLogic(notes=[WITHOUT_LOGIC])
     except GemmtuneError as error:
         written = ExactLogic(notes=[f"No Equality rows were written: {error}"])
@@ -58,7 +59,7 @@ def write_exact_logic(run: Run, destination: Path) -> list[str]:
 
 
 def _write_over_tree(run: Run, tree: LogicTree, destination: Path) -> ExactLogic:
-    file_format = LogicFormat(tree, Installation.of(run))
+    file_format = LogicFormat(tree, Emulation.of(run))
     rows = Winners(run).rows_for(file_format)
     tuned = [outcome.problem for outcome in run.outcomes]
     numbers = {problem: number for number, problem in enumerate(tuned)}

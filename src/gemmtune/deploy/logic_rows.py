@@ -7,13 +7,13 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmtune.deploy.installation import Installation, selector_for
-from gemmtune.deploy.logic_text import LogicText
-from gemmtune.deploy.logic_tree import Entry, LogicTree, UnmatchedError
+from gemmtune.backends.hipblaslt.emulation import Emulation, selector_for
 from gemmtune.deploy.rows import Format, Row, winner_of
 from gemmtune.library import LogicFile, Solution
 from gemmtune.library.device import ANY_ARCHITECTURE
 from gemmtune.library.logic import DEFAULT_METRIC
+from gemmtune.library.logic_text import LogicText
+from gemmtune.library.logic_tree import Entry, LogicTree, UnmatchedError
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
 
@@ -38,9 +38,9 @@ def _rank(logic: LogicFile) -> tuple[object, ...]:
 class LogicFormat(Format):
     """A shard has one Equality row for a size, whatever the epilogue, and the first shard to answer wins."""
 
-    def __init__(self, tree: LogicTree, installation: Installation) -> None:
-        self.tree, self.installation = tree, installation
-        provenance = installation.provenance
+    def __init__(self, tree: LogicTree, emulation: Emulation) -> None:
+        self.tree, self.emulation = tree, emulation
+        provenance = emulation.provenance
         self.selector = selector_for(tree.library(provenance.arch), provenance)
         self._own_files = [
             each
@@ -48,13 +48,13 @@ class LogicFormat(Format):
             if self.selector.device.has_reduced_cus
             and (each.architecture, each.cu_count) == (provenance.arch, provenance.cus)
         ]
-        placeholders = installation.library.master(provenance.arch).placeholders()
+        placeholders = emulation.library.master(provenance.arch).placeholders()
         self._installed_order = list(dict.fromkeys(node.name for _, node in placeholders))
         self._target = cache(self._find_target)
         self._shard_rank = cache(lambda shard: _rank(tree.shards[shard][0]))
 
     def target(self, outcome: Outcome) -> Target:
-        return self._target(self.installation.solution(winner_of(outcome)))
+        return self._target(self.emulation.solution(winner_of(outcome)))
 
     def _find_target(self, compiled: Solution) -> Target:
         entry = self.tree.entry_of(compiled)
@@ -71,7 +71,7 @@ class LogicFormat(Format):
             target = self.target(outcome)
         except UnmatchedError as error:
             return error.reason
-        if not self.installation.accepts(winner_of(outcome), outcome.problem):
+        if not self.emulation.accepts(winner_of(outcome), outcome.problem):
             return "the heuristic's own tests reject it"
         shard = self._shard_in_the_way(target, outcome.problem)
         return shard and f"its row would be hidden by the earlier shard {shard}"
@@ -81,11 +81,11 @@ class LogicFormat(Format):
         return target.rank, target.shard
 
     def reaches(self, owner: Outcome, other: Problem) -> bool:
-        accepted = self.installation.accepts(winner_of(owner), other)
+        accepted = self.emulation.accepts(winner_of(owner), other)
         return accepted and not self._shard_in_the_way(self.target(owner), other)
 
     def _shard_in_the_way(self, target: Target, problem: Problem) -> str | None:
-        installed = self.installation.selector.pick(problem)
+        installed = self.emulation.selector.pick(problem)
         order = self._installed_order
         # The tree may be only a part of the library's source.
         if installed and target.shard in order and installed.shard in order[: order.index(target.shard)]:

@@ -8,27 +8,28 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from gemmtune.backends.hipblaslt.emulation import Emulation, picked_index, selector_for
 from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE
-from gemmtune.deploy.installation import Installation, picked_index, selector_for
-from gemmtune.deploy.library_check import NOT_ON_DEVICE, ON_DEVICE, cache_rounds, check_overlay
+from gemmtune.deploy.device_check import NOT_ON_DEVICE, ON_DEVICE, cache_rounds, check_overlay
 from gemmtune.deploy.overlay_tables import OverlayFormat, build_tables
 from gemmtune.deploy.readback import Faults, other_epilogues, other_sizes, settle, side_effects, wrong_answers
 from gemmtune.deploy.route import Route, export
 from gemmtune.deploy.rows import Row, Winners
-from gemmtune.deploy.tables import describe_passed, passed_tables
+from gemmtune.deploy.tables import describe_passed
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_text
 from gemmtune.library import CompiledFile, load_library, read_compiled, split_name, write_compiled
+from gemmtune.verified import passed_tables
 
 _CODE_OBJECT_SUFFIXES = (".co", "-xnack-.co", "-xnack+.co")
 
 
 def write_overlay(
-    winners: Winners, installation: Installation, destination: Path, refitted_shards: Sequence[Path] = ()
+    winners: Winners, emulation: Emulation, destination: Path, refitted_shards: Sequence[Path] = ()
 ) -> Route:
     """`refitted_shards` take the place of the installed shards of their names. They change other sizes."""
     run = winners.run
-    file_format = OverlayFormat(installation, run.outcomes)
+    file_format = OverlayFormat(emulation, run.outcomes)
     rows = winners.rows_for(file_format)
     tuned = [outcome.problem for outcome in run.outcomes]
     winning = [row.problem for row in rows.kept]
@@ -41,11 +42,11 @@ def write_overlay(
         relied_on = _write_folder(kept, file_format, destination, refitted_shards)
         write_text(checksums, "".join(map(_checksum_line, relied_on)))
         after = partial(picked_index, selector_for(load_library(destination), run.provenance))
-        expected = {row.problem: installation.solution(row.solution).index for row in kept}
+        expected = {row.problem: emulation.solution(row.solution).index for row in kept}
         faults = wrong_answers(kept, after, lambda row: expected[row.problem])
-        faults |= side_effects(kept, unchanged, installation.picked_index, after)
+        faults |= side_effects(kept, unchanged, emulation.picked_index, after)
         if on_device and not faults:
-            return check_overlay(installation, kept, destination, unchanged)
+            return check_overlay(emulation, kept, destination, unchanged)
         return faults
 
     settle(rows, write_and_check)
@@ -60,7 +61,7 @@ def write_overlay(
     line = f"sha256sum --check --quiet {shlex.quote(str(checksums))} && "
     line += export(TABLES_VARIABLE, destination)
     notes = [
-        f"Most files are links into {installation.master.parent}. The first command leaves the overlay off "
+        f"Most files are links into {emulation.master.parent}. The first command leaves the overlay off "
         "once that installation has changed."
     ]
     if len(cache_rounds(o.problem for o in rows.served)) > 1:
@@ -77,7 +78,7 @@ def _write_folder(
     rows: Sequence[Row], file_format: OverlayFormat, destination: Path, refitted_shards: Sequence[Path]
 ) -> list[Path]:
     """Returns the installed files whose content the new ones repeat."""
-    master_path, master = file_format.installation.master, file_format.installation.master_file
+    master_path, master = file_format.emulation.master, file_format.emulation.master_file
     if master.library["type"] != "Hardware":
         raise GemmtuneError(
             f"{master_path}: the root is a {master.library['type']} node, not a Hardware node"
@@ -106,16 +107,16 @@ def _write_folder(
     return sorted({*relied_on, *tables.sources.values()})
 
 
-def write_tuned_tables(winners: Winners, installation: Installation, destination: Path) -> None:
+def write_tuned_tables(winners: Winners, emulation: Emulation, destination: Path) -> None:
     """The overlay's own tables and nothing else, as a small compiled library in the YAML encoding."""
-    file_format = OverlayFormat(installation, winners.run.outcomes)
+    file_format = OverlayFormat(emulation, winners.run.outcomes)
     if not (rows := winners.rows_for(file_format).kept):
         return
     tables = build_tables(rows, file_format)
     master = CompiledFile(
         tables.inline_solutions, {"type": "Hardware", "rows": [tables.hardware_row]}, {}, False
     )
-    arch = installation.provenance.arch
+    arch = emulation.provenance.arch
     for prefix, file in (tables.shards | {f"TensileLibrary_lazy_{arch}": master}).items():
         write_compiled(destination / f"{prefix}.yaml", file)
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmtune.deploy.installation import Installation
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.deploy.rows import Format, Row, winner_of
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import CompiledFile, Solution, operation_identifier, split_name
@@ -30,8 +30,8 @@ _types_of = attrgetter(
 class OverlayFormat(Format):
     """Guards tell apart all that a heuristic query knows: size, types, epilogue and strides."""
 
-    def __init__(self, installation: Installation, tuned: Sequence[Outcome]) -> None:
-        self.installation = installation
+    def __init__(self, emulation: Emulation, tuned: Sequence[Outcome]) -> None:
+        self.emulation = emulation
         self._strides: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
         for outcome in tuned:
             self._strides[_kind(outcome.problem)].add(_strides_of(outcome.problem))
@@ -43,7 +43,7 @@ class OverlayFormat(Format):
         return None if self.reaches(outcome, outcome.problem) else "the heuristic's own tests reject it"
 
     def reaches(self, owner: Outcome, other: Problem) -> bool:
-        return self.installation.accepts(winner_of(owner), other)
+        return self.emulation.accepts(winner_of(owner), other)
 
     def guard(self, problem: Problem) -> list[Record]:
         """A row serves any strides, unless its size was tuned with several."""
@@ -88,25 +88,25 @@ class OverlayTables(NamedTuple):
 
 
 def build_tables(rows: Sequence[Row], file_format: OverlayFormat) -> OverlayTables:
-    installation = file_format.installation
-    provenance = installation.provenance
+    emulation = file_format.emulation
+    provenance = emulation.provenance
     by_source: defaultdict[tuple[Path, str], list[tuple[Row, Solution]]] = defaultdict(list)
     for row in rows:
-        solution = installation.solution(row.solution)
+        solution = emulation.solution(row.solution)
         assert solution.path is not None
         by_source[solution.path.absolute(), operation_identifier(row.problem)].append((row, solution))
 
     shards, sources = {}, {}
     inline: dict[int, Record] = {}
     by_operation = defaultdict(list)
-    taken = {path.name.partition(".")[0] for path in installation.master.parent.iterdir()}
+    taken = {path.name.partition(".")[0] for path in emulation.master.parent.iterdir()}
     prefixes = (
         prefix for n in count() if (prefix := f"TensileLibrary_Tuned{n}_{provenance.arch}") not in taken
     )
     for (source, operation), members in sorted(by_source.items(), key=lambda item: item[0]):
         node = _guarded_equality_tables(members, file_format)
         records = {solution.index: solution.record for _, solution in members}
-        if source == installation.master:
+        if source == emulation.master:
             inline |= records
             by_operation[operation].append((make.predicate("TruePred"), node))
             continue
@@ -114,7 +114,7 @@ def build_tables(rows: Sequence[Row], file_format: OverlayFormat) -> OverlayTabl
         shards[prefix] = CompiledFile([records[index] for index in sorted(records)], node, {}, False)
         sources[prefix] = source
         node = make.placeholder(prefix)
-        outermost, *inner = _guards_of(split_name(source)[0], installation) or [make.predicate("TruePred")]
+        outermost, *inner = _guards_of(split_name(source)[0], emulation) or [make.predicate("TruePred")]
         for guard in reversed(inner):
             node = make.rows("Problem", [(guard, node)])
         by_operation[operation].append((outermost, node))
@@ -150,9 +150,9 @@ def _at_most(size: Size) -> Record:
     return make.predicate("Or", value=[*below, make.all_of(equal)])
 
 
-def _guards_of(prefix: str, installation: Installation) -> list[Record]:
+def _guards_of(prefix: str, emulation: Emulation) -> list[Record]:
     """The problem predicates on the master's way to a shard, which are in that build's own dialect."""
-    pending: list[tuple[Record, list[Record]]] = [(installation.master_file.library, [])]
+    pending: list[tuple[Record, list[Record]]] = [(emulation.master_file.library, [])]
     while pending:
         node, guards = pending.pop()
         if node["type"] == "Placeholder" and node["value"] == prefix:
@@ -162,4 +162,4 @@ def _guards_of(prefix: str, installation: Installation) -> list[Record]:
             pending.append(
                 (row["library"], [*guards, row["predicate"]] if node["type"] == "Problem" else guards)
             )
-    raise GemmtuneError(f"{installation.master}: no placeholder leads to {prefix}")
+    raise GemmtuneError(f"{emulation.master}: no placeholder leads to {prefix}")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.backends.hipblaslt.environment import OVERRIDE_VARIABLE
 from gemmtune.backends.hipblaslt.installation import ROCM_7
-from gemmtune.deploy.installation import Installation
-from gemmtune.deploy.library_check import NOT_ON_DEVICE, ON_DEVICE, check_override
+from gemmtune.deploy.device_check import NOT_ON_DEVICE, ON_DEVICE, check_override
 from gemmtune.deploy.readback import Faults, settle, wrong_answers
 from gemmtune.deploy.route import Route, export
 from gemmtune.deploy.rows import Format, Row, Winners, winner_of
@@ -34,19 +34,17 @@ _SCALE_MODES = {"none": 0, "scalar": 1, "vector": 2}
 
 
 class OverrideFormat(Format):
-    def __init__(self, provenance: Provenance, installation: Installation | None) -> None:
+    def __init__(self, provenance: Provenance, emulation: Emulation | None) -> None:
         self.provenance = provenance
-        self.installation = installation
+        self.emulation = emulation
         if provenance.library_version.isdecimal():
             self.version = int(provenance.library_version)
         else:
-            self.version = 0 if installation and self._has_rocm_6_tables(installation) else ROCM_7
+            self.version = 0 if emulation and self._has_rocm_6_tables(emulation) else ROCM_7
 
     @staticmethod
-    def _has_rocm_6_tables(installation: Installation) -> bool:
-        shards = installation.library.master(installation.provenance.arch).shards(
-            installation.provenance.arch
-        )
+    def _has_rocm_6_tables(emulation: Emulation) -> bool:
+        shards = emulation.library.master(emulation.provenance.arch).shards(emulation.provenance.arch)
         solutions = (solution for shard in shards for solution in shard.solutions.values())
         return all("taskPredicate" not in solution.record for solution in islice(solutions, 1))
 
@@ -64,7 +62,7 @@ class OverrideFormat(Format):
         return None if self.reaches(outcome, outcome.problem) else "it fails the library's support check"
 
     def reaches(self, owner: Outcome, other: Problem) -> bool:
-        return self.installation is None or self.installation.accepts(winner_of(owner), other)
+        return self.emulation is None or self.emulation.accepts(winner_of(owner), other)
 
     def line(self, row: Row) -> str:
         p, time_us = row.problem, row.owner.winner_us or 0
@@ -95,9 +93,9 @@ class OverrideFormat(Format):
         return self._type(problem.compute_type)
 
 
-def write_override(winners: Winners, installation: Installation | None, path: Path) -> Route:
+def write_override(winners: Winners, emulation: Emulation | None, path: Path) -> Route:
     provenance = winners.run.provenance
-    file_format = OverrideFormat(provenance, installation)
+    file_format = OverrideFormat(provenance, emulation)
     rows = winners.rows_for(file_format)
     on_device = not provenance.replayed
     is_revision = not provenance.replayed or re.fullmatch(

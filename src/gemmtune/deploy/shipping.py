@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gemmtune.backends.hipblaslt.emulation import Emulation, complete_emulation, library_folder
 from gemmtune.csvio import write_csv
 from gemmtune.deploy.aiter import write_aiter
-from gemmtune.deploy.installation import Installation, emulated_installation, library_folder
 from gemmtune.deploy.logic import ship_logic
 from gemmtune.deploy.overlay import write_overlay
 from gemmtune.deploy.override import write_override
@@ -23,7 +23,7 @@ from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json, write_text
 from gemmtune.problems.columns import PROBLEM_COLUMNS
 from gemmtune.run import DEPLOY, RESULTS, SHIPPED, Run
-from gemmtune.tables.verified import verified_shards
+from gemmtune.verified import verified_shards
 from gemmtune.wording import counted
 
 logger = logging.getLogger(__name__)
@@ -36,11 +36,11 @@ def deploy(run: Run) -> None:
     folder = DEPLOY.absolute()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    installation = emulated_installation(run)
+    emulation = complete_emulation(run)
     routes, records = [], []
-    for name, write in _writers(run, installation, folder).items():
+    for name, write in _writers(run, emulation, folder).items():
         route, files = _attempt(name, write, folder)
-        record = _record(route, files, workspace_need(run, route.served, installation))
+        record = _record(route, files, workspace_need(run, route.served, emulation))
         routes.append(route)
         records.append(record)
         if route.shipped:
@@ -56,7 +56,7 @@ def deploy(run: Run) -> None:
     write_json(SHIPPED, {"routes": records, "notes": notes})
 
 
-def _writers(run: Run, emulated: Installation | None, folder: Path) -> Writers:
+def _writers(run: Run, emulation: Emulation | None, folder: Path) -> Writers:
     """Most recommended first."""
     winners = Winners(run)
     tables: Writers = {"logic": lambda: write_tables(run, folder / "logic")}
@@ -70,14 +70,14 @@ def _writers(run: Run, emulated: Installation | None, folder: Path) -> Writers:
 
     def overlay(name: str, shards: Sequence[Path]) -> Route:
         # Without the emulation there is no overlay, and trying again raises the cause.
-        return write_overlay(winners, emulated or Installation.of(run), folder / name, shards)
+        return write_overlay(winners, emulation or Emulation.of(run), folder / name, shards)
 
     writers: Writers = {"overlay": lambda: overlay("library", ())}
     if refitted := verified_shards():
         writers["overlay-tables"] = lambda: overlay("library-tables", refitted)
-    writers["override"] = lambda: write_override(winners, emulated, folder / "override.txt")
+    writers["override"] = lambda: write_override(winners, emulation, folder / "override.txt")
     writers |= tunableop
-    writers["aiter"] = lambda: write_aiter(winners, emulated, folder / "aiter_tuned_gemm.csv")
+    writers["aiter"] = lambda: write_aiter(winners, emulation, folder / "aiter_tuned_gemm.csv")
     return writers | ({"logic": lambda: ship_logic(run, folder / "logic")} if library_folder(run) else tables)
 
 

@@ -11,11 +11,7 @@ from gemmtune.deploy.route import Route
 from gemmtune.deploy.rows import winner_of
 from gemmtune.library import load_library
 from gemmtune.run import LOGIC, RESULTS, SCORES, SELECTION, Run
-
-
-def passed_tables() -> list[dict[str, Any]]:
-    """The tables that beat the library on unseen sizes."""
-    return [table for table in json.loads(SCORES.read_bytes())["tables"] if table["passed"]]
+from gemmtune.verified import passed_tables
 
 
 def describe_passed(tables: Iterable[dict[str, Any]]) -> list[str]:

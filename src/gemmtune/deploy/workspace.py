@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemmtune.deploy.installation import Installation
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.deploy.route import export
 from gemmtune.deploy.rows import winner_of
 from gemmtune.outcome import Outcome
@@ -22,15 +22,15 @@ class WorkspaceNeed(NamedTuple):
     lines: list[str]
 
 
-def _needed_bytes(outcome: Outcome, installation: Installation | None) -> int | None:
+def _needed_bytes(outcome: Outcome, emulation: Emulation | None) -> int | None:
     winner = winner_of(outcome)
-    if winner.workspace_bytes is None and installation:
-        return installation.workspace_bytes(winner, outcome.problem)
+    if winner.workspace_bytes is None and emulation:
+        return emulation.workspace_bytes(winner, outcome.problem)
     return winner.workspace_bytes
 
 
-def workspace_need(run: Run, served: Sequence[Outcome], installation: Installation | None) -> WorkspaceNeed:
-    known = [_needed_bytes(outcome, installation) for outcome in served]
+def workspace_need(run: Run, served: Sequence[Outcome], emulation: Emulation | None) -> WorkspaceNeed:
+    known = [_needed_bytes(outcome, emulation) for outcome in served]
     offered = max((outcome.problem.workspace or 0 for outcome in run.outcomes), default=0)
     need = offered if None in known else max(filter(None, known), default=0)
     size = f"{need / MIB:.4g} MiB ({need} bytes) of workspace"

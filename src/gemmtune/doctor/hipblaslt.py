@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir
 from pathlib import Path
 
-from gemmtune.backends.hipblaslt.asking import fresh_worker
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.config import Config
-from gemmtune.deploy.installation import Installation
+from gemmtune.deploy.asking import hipblaslt_worker
 from gemmtune.deploy.overlay import write_overlay
 from gemmtune.deploy.override import write_override
 from gemmtune.deploy.route import Route
@@ -26,7 +26,7 @@ def examine(
     library_folder: Path | None, problem: Problem, pick: Solution, other: Solution | None
 ) -> Iterator[Finding]:
     """`pick` and `other` both run `problem` correctly."""
-    with fresh_worker(Inspector, library_folder, {}) as worker:
+    with hipblaslt_worker(Inspector, library_folder, {}) as worker:
         provenance = worker.provenance
         for group in ("installation", "graphs", "stall", "selection"):
             try:
@@ -47,7 +47,7 @@ def _routes(provenance: Provenance, outcome: Outcome) -> Iterator[Finding]:
         run, folder = Run(Config()), Path(scratch)
         writers: dict[str, Callable[[], Route]] = {
             "override file": lambda: write_override(Winners(run), None, folder / "override.txt"),
-            "overlay": lambda: write_overlay(Winners(run), Installation.of(run), folder / "library"),
+            "overlay": lambda: write_overlay(Winners(run), Emulation.of(run), folder / "library"),
         }
         findings = [_tried(topic, write) for topic, write in writers.items()]
     yield from findings

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from gemmtune.backends.hipblaslt.emulation import RANKING_DEPTH, compare_picks
+from gemmtune.backends.hipblaslt.agreement import RANKING_DEPTH, compare_picks
 from gemmtune.backends.hipblaslt.installation import pytorch_library
 from gemmtune.backends.hipblaslt.names import library_name
 from gemmtune.backends.protocol import Extras

@@ -12,8 +12,8 @@ from gemmtune.problems import load_workload
 from gemmtune.problems.filters import apply_filter
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.workload import Workload
-from gemmtune.report.selection_csv import read_winners
 from gemmtune.run import Plan, Run, write_plan, write_provenance
+from gemmtune.selection_csv import read_winners
 from gemmtune.wording import counted, rough_duration
 
 logger = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from gemmtune.measure.trial import OutOfTimeError, Trial
 from gemmtune.measure.worker import leased_worker
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Request, Stage, operand_kind
-from gemmtune.report.selection_csv import read_winners
 from gemmtune.run import JOURNAL, Run
+from gemmtune.selection_csv import read_winners
 
 logger = logging.getLogger(__name__)
 _REMEMBERED_SOLUTIONS = 200

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -121,15 +121,26 @@ def _describe(provenance: Provenance) -> str:
     return f"{provenance.device} ({provenance.cus} units), library build {provenance.library_build}{settings}"
 
 
-@contextmanager
-def leased_worker(config: Config, expected: Provenance | None = None) -> Iterator[Worker]:
-    """A worker for the configured backend, alone on its device."""
+def leased_worker(config: Config, expected: Provenance | None = None) -> AbstractContextManager[Worker]:
+    """A worker that times on the configured backend."""
     folder = str(config.library) if config.library else None
     environment = backend_module(config.backend).worker_environment(os.environ, folder)
     arguments = (config.backend, folder, config.cache)
-    with lease(config.backend, os.environ) as selection:
-        worker = Worker(
-            "gemmtune.backends.registry:open_backend", arguments, environment | selection, expected
-        )
-        with closing(worker):
-            yield worker
+    factory = "gemmtune.backends.registry:open_backend"
+    return worker_on_device(config.backend, factory, arguments, environment, expected)
+
+
+@contextmanager
+def worker_on_device(
+    backend: str,
+    factory: str,
+    arguments: tuple[Any, ...],
+    environment: Mapping[str, str],
+    expected: Provenance | None = None,
+) -> Iterator[Worker]:
+    """A `Worker` that is alone on one of the backend's devices, and ends with the block."""
+    with (
+        lease(backend, os.environ) as selection,
+        closing(Worker(factory, arguments, {**environment, **selection}, expected)) as worker,
+    ):
+        yield worker

@@ -12,8 +12,8 @@ from gemmtune.measure.statistics import MIN_PAIRS, Speedup, paired_speedup
 from gemmtune.outcome import Outcome, Verdict
 from gemmtune.problems.problem import Problem
 from gemmtune.records import FAULTS, Solution, Stage, Status, operand_kind
-from gemmtune.report.selection_csv import write_selection
 from gemmtune.run import TUNED_TIMINGS, Run, write_outcomes
+from gemmtune.selection_csv import write_selection
 from gemmtune.timings import read_timings, solution_in
 
 

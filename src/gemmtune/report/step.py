@@ -2,7 +2,7 @@
 
 import json
 
-from gemmtune.backends.hipblaslt.emulation import pick_disagreements
+from gemmtune.backends.hipblaslt.agreement import pick_disagreements
 from gemmtune.files import write_bytes, write_text
 from gemmtune.report.evidence import gather_evidence
 from gemmtune.report.findings import Findings

@@ -54,17 +54,17 @@ def fit_cost_model(data: Measurements, cus: int, has_pick: bool) -> CostModel:
         return CostModel(cus, kernels, networks, None, 0.0)
     # A mean of several stages is smoother than what a size is scored on, and would hide some slow sizes.
     scored = np.where(np.isnan(data.fresh_gain), gain, data.fresh_gain)
-    trials, chosen = [], []
+    holdouts, chosen = [], []
     for row in np.flatnonzero(allowed.any(axis=1)):
         columns = np.flatnonzero(allowed[row])
         pair_inputs = kernels.inputs(data.problems[row], cus)[columns]
         costs = run_network(networks[part_of[row]], pair_inputs)
         order = costs.argsort(kind="stable")
-        trials.append(trust_inputs(pair_inputs, costs, order))
+        holdouts.append(trust_inputs(pair_inputs, costs, order))
         chosen.append((row, columns[order[0]]))
     pairs = tuple(np.transpose(chosen))
     return CostModel(
-        cus, kernels, networks, *_fit_trust(np.array(trials), gain[pairs], scored[pairs] < SLOWER_GAIN)
+        cus, kernels, networks, *_fit_trust(np.array(holdouts), gain[pairs], scored[pairs] < SLOWER_GAIN)
     )
 
 

@@ -10,58 +10,60 @@ from threadpoolctl import threadpool_limits
 from gemmtune.records import Provenance, Request
 from gemmtune.run import TUNED_TIMINGS, Run, write_requests
 from gemmtune.tables.gate import MIN_SIZES_TO_FIT
+from gemmtune.tables.holdouts import FamilyHoldouts, Holdout, write_holdouts
 from gemmtune.tables.kernels import finalists, pool, split_sizes
 from gemmtune.tables.libraries import target_for
 from gemmtune.tables.measurements import Measurements, read_measurements
 from gemmtune.tables.spans import plan_probes
 from gemmtune.tables.target import GENERAL_KINDS, RANGE, Target
-from gemmtune.tables.trials import FamilyTrials, Trial, write_trials
 
 logger = logging.getLogger(__name__)
 
 FOLDS = 3
-_ENOUGH_TRIALS = 400  # once this many sizes have been kept out, the other folds would add little
+_ENOUGH_HOLDOUTS = 400  # once this many sizes have been kept out, the other folds would add little
 
 
 def fit_tables(run: Run) -> None:
     target = target_for(run)
-    all_trials = {}
+    all_holdouts = {}
     checks: list[Request] = []
     scoring: list[Request] = []
     probes: list[Request] = []
     for family, timed in read_measurements(TUNED_TIMINGS, run.outcomes, target.family_of).items():
         data = target.usable(family, timed.tuned)
-        all_trials[family] = trials = FamilyTrials()
+        all_holdouts[family] = holdouts = FamilyHoldouts()
         if data.size_count >= MIN_SIZES_TO_FIT:
             logger.info("Fitting tables for %s on %d sizes", family, data.size_count)
             with threadpool_limits(1):  # the matrices are too small to gain from threads
-                trials.by_kind = cross_validate(target, family, data)
+                holdouts.by_kind = cross_validate(target, family, data)
         if run.provenance.replayed:
             continue
-        if trials.by_kind:
+        if holdouts.by_kind:
             checks += _checks(pool(data, run.config.max_kernels))
-            scoring += _missing_samples(data, trials.by_kind.values(), run.provenance)
+            scoring += _missing_samples(data, holdouts.by_kind.values(), run.provenance)
         if not target.why_not(RANGE, family):
             max_kernels = run.config.max_kernels
-            requests, trials.range_probes = plan_probes(pool(data, max_kernels) if max_kernels else data)
+            requests, holdouts.range_probes = plan_probes(pool(data, max_kernels) if max_kernels else data)
             probes += requests
-    write_trials(all_trials)
+    write_holdouts(all_holdouts)
     write_requests(_merged([*checks, *scoring, *probes]))
 
 
-def cross_validate(target: Target, family: str, data: Measurements) -> dict[str, list[Trial]]:
+def cross_validate(target: Target, family: str, data: Measurements) -> dict[str, list[Holdout]]:
     """Each kind's answers for sizes that were kept out of its fitting."""
-    trials: dict[str, list[Trial]] = {kind: [] for kind in GENERAL_KINDS if not target.why_not(kind, family)}
+    holdouts: dict[str, list[Holdout]] = {
+        kind: [] for kind in GENERAL_KINDS if not target.why_not(kind, family)
+    }
     fold_of = split_sizes(data, FOLDS)
     for fold in range(FOLDS):
         seen = data.rows(np.flatnonzero(fold_of != fold))
         unseen = [data.problems[row] for row in np.flatnonzero(fold_of == fold)]
-        for kind, answers in trials.items():
+        for kind, answers in holdouts.items():
             table = target.fit(kind, family, seen)
-            answers += [Trial(problem, tuple(table.top(problem)) if table else ()) for problem in unseen]
-        if np.count_nonzero(fold_of <= fold) >= _ENOUGH_TRIALS:
+            answers += [Holdout(problem, tuple(table.top(problem)) if table else ()) for problem in unseen]
+        if np.count_nonzero(fold_of <= fold) >= _ENOUGH_HOLDOUTS:
             break
-    return trials
+    return holdouts
 
 
 def _checks(data: Measurements) -> Iterator[Request]:
@@ -75,12 +77,12 @@ def _checks(data: Measurements) -> Iterator[Request]:
 
 
 def _missing_samples(
-    data: Measurements, kinds: Iterable[list[Trial]], provenance: Provenance
+    data: Measurements, kinds: Iterable[list[Holdout]], provenance: Provenance
 ) -> Iterator[Request]:
     """A GPU's search has a rougher timer than a score needs. A CPU's has the same one."""
     is_timed = np.isfinite(data.fresh_gain) if provenance.backend == "cpu" else data.is_careful
-    for trials in kinds:
-        for problem, choices in trials:
+    for holdouts in kinds:
+        for problem, choices in holdouts:
             if choices and not (
                 choices[0] in data.column_of and is_timed[data.row_of[problem], data.column_of[choices[0]]]
             ):

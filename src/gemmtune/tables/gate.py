@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from gemmtune.tables.holdouts import Holdout
 from gemmtune.tables.measurements import Measurements
-from gemmtune.tables.trials import Trial
 
 TOP = 5  # the first of this many choices that is valid for a size is the one scored
 MIN_SIZES_TO_FIT = 20
@@ -48,10 +48,10 @@ def fresh_gain(data: Measurements, row: int, choices: Sequence[str]) -> float | 
     return None
 
 
-def score_trials(
-    data: Measurements, trials: Iterable[Trial], baseline: str, what: str = "unseen sizes"
+def score_holdouts(
+    data: Measurements, holdouts: Iterable[Holdout], baseline: str, what: str = "unseen sizes"
 ) -> Score:
-    found = {data.row_of[problem]: choices for problem, choices in trials if problem in data.row_of}
+    found = {data.row_of[problem]: choices for problem, choices in holdouts if problem in data.row_of}
     rows = np.array(list(found), np.intp)
     answers = [fresh_gain(data, row, choices) for row, choices in found.items()]
     gain = np.array([answer or 0.0 for answer in answers])

@@ -1,6 +1,6 @@
 """Whose tables a run regenerates."""
 
-from gemmtune.deploy.installation import library_folder
+from gemmtune.backends.hipblaslt.emulation import library_folder
 from gemmtune.run import Run
 from gemmtune.tables.own_logic import OwnLogic
 from gemmtune.tables.target import Target

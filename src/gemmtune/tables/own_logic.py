@@ -29,7 +29,6 @@ from gemmtune.tables.grid import fit_grid
 from gemmtune.tables.kernels import pool
 from gemmtune.tables.measurements import Measurements
 from gemmtune.tables.mlp import fit_mlp, mlp_classes
-from gemmtune.tables.ranges import Interval
 from gemmtune.tables.target import (
     GRID,
     MLP,
@@ -41,6 +40,7 @@ from gemmtune.tables.target import (
     family_label,
     untuned_neighbours,
 )
+from gemmtune.verified import TokenRange
 
 
 class LogicTable:
@@ -123,7 +123,7 @@ class OwnLogic:
         entries = [entry_for(solution) for solution in solutions]
         return LogicTable(self._logic(family, PREDICTION, entries)) if entries else None
 
-    def range_table(self, family: str, data: Measurements, intervals: Sequence[Interval]) -> Table:
+    def range_table(self, family: str, data: Measurements, intervals: Sequence[TokenRange]) -> Table:
         data = data.only({interval.solution for interval in intervals}.__contains__)
         rows = [LogicRow(interval.key, data.column_of[interval.solution], 0.0) for interval in intervals]
         return LogicTable(self._logic(family, RANGE, self._entries(data, None), rows))

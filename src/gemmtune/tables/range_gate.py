@@ -9,14 +9,13 @@ from gemmtune.problems.problem import Problem
 from gemmtune.problems.resizing import with_tokens
 from gemmtune.run import Run
 from gemmtune.tables.fit import FOLDS
+from gemmtune.tables.holdouts import Holdout
 from gemmtune.tables.kernels import pool
 from gemmtune.tables.measurements import Measurements
-from gemmtune.tables.needs import workspace_needs
-from gemmtune.tables.ranges import Interval, fit_intervals
+from gemmtune.tables.ranges import fit_intervals
 from gemmtune.tables.spans import MIN_TOKEN_COUNTS_TO_PROBE, find_spans
 from gemmtune.tables.target import Table, Target
-from gemmtune.tables.trials import Trial
-from gemmtune.tables.verified import TokenRange
+from gemmtune.verified import TokenRange
 
 _LOST_GAIN = -0.02
 _WORTHWHILE_GAIN = 0.01
@@ -24,8 +23,8 @@ _WORTHWHILE_GAIN = 0.01
 
 class FittedRange(NamedTuple):
     table: Table | None
-    intervals: list[Interval]
-    trials: list[Trial]
+    intervals: list[TokenRange]
+    holdouts: list[Holdout]
 
 
 def fit_range(
@@ -43,7 +42,9 @@ def fit_range(
         )
         table = target.range_table(family, seen, intervals) if intervals else None
         unseen = [data.problems[row] for row in held_out]
-        return FittedRange(table, intervals, [Trial(p, tuple(table.top(p)) if table else ()) for p in unseen])
+        return FittedRange(
+            table, intervals, [Holdout(p, tuple(table.top(p)) if table else ()) for p in unseen]
+        )
 
     spans = find_spans(data)
     shapes = {_shape(data, rows) for rows in spans}
@@ -52,15 +53,15 @@ def fit_range(
     if not run.provenance.replayed:
         return fit_without([data.row_of[problem] for problem in probes if problem in data.row_of])
     inner = [row for rows in spans for row in rows[1:-1]]
-    trials = [trial for fold in range(FOLDS) for trial in fit_without(inner[fold::FOLDS]).trials]
-    return fit_without([])._replace(trials=trials)
+    holdouts = [holdout for fold in range(FOLDS) for holdout in fit_without(inner[fold::FOLDS]).holdouts]
+    return fit_without([])._replace(holdouts=holdouts)
 
 
 def _shape(data: Measurements, rows: Sequence[int]) -> Problem:
     return with_tokens(data.problems[rows[0]], 1)
 
 
-def token_ranges(data: Measurements, intervals: Sequence[Interval]) -> Iterator[TokenRange]:
+def token_ranges(data: Measurements, intervals: Sequence[TokenRange]) -> Iterator[TokenRange]:
     """The intervals whose own measurements, the scoring probes among them, show a gain and no loss."""
     rows_of = {_shape(data, rows): np.array(rows) for rows in find_spans(data)}
     for problem, n_low, n_high, solution in intervals:
@@ -68,6 +69,4 @@ def token_ranges(data: Measurements, intervals: Sequence[Interval]) -> Iterator[
         inside = rows[(n_low <= data.sizes[rows, 1]) & (data.sizes[rows, 1] <= n_high)]
         gain = data.fresh_gain[inside, column]
         if len(gain) and gain.min() >= _LOST_GAIN and gain.mean() >= _WORTHWHILE_GAIN:
-            template = with_tokens(problem, n_high)
-            need = workspace_needs(data.rows(rows).columns([column]))[0].for_problem(template)
-            yield TokenRange(template, n_low, n_high, solution, min(need, problem.workspace or 0))
+            yield TokenRange(with_tokens(problem, n_high), n_low, n_high, solution)

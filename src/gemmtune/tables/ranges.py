@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +10,16 @@ from numpy.typing import NDArray
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution
 from gemmtune.tables.measurements import Matrix, Measurements
+from gemmtune.verified import TokenRange
 
 _CONTENDERS = 4
 _MAX_BORDERS = 256  # tried between two measured counts
 _TOLERATED_LOSS = 0.01  # against the pick, for the sake of a span without holes
 
 
-class Interval(NamedTuple):
-    problem: Problem  # one of the span's
-    n_low: int
-    n_high: int
-    solution: str
-
-    @property
-    def key(self) -> tuple[int, ...]:
-        m, _, batch, k = self.problem.size
-        return m, m, self.n_low, self.n_high, batch, batch, k, k
-
-
-def fit_intervals(data: Measurements, spans: Sequence[list[int]], cus: int) -> list[Interval]:
+def fit_intervals(data: Measurements, spans: Sequence[list[int]], cus: int) -> list[TokenRange]:
     """Every span from its least token count to its greatest, but for where nothing matches the pick."""
-    intervals: list[Interval] = []
+    intervals: list[TokenRange] = []
     for rows in _spans_with_own_keys(data, spans):
         template, first = data.problems[rows[-1]], len(intervals)
         for n_low, n_high, column in _pieces(data, rows, cus):
@@ -39,7 +27,7 @@ def fit_intervals(data: Measurements, spans: Sequence[list[int]], cus: int) -> l
             if last and (last.solution, last.n_high + 1) == (data.names[column], n_low):
                 intervals[-1] = last._replace(n_high=n_high)
             else:
-                intervals.append(Interval(template, n_low, n_high, data.names[column]))
+                intervals.append(TokenRange(template, n_low, n_high, data.names[column]))
     return intervals
 
 

@@ -11,16 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_json, write_text
-from gemmtune.run import LOGIC, REJECTED, RESULTS, SCORES, TIMINGS, Run
-from gemmtune.tables.gate import Score, not_enough_data, score_trials
+from gemmtune.run import LOGIC, REJECTED, RESULTS, SCORES, TIMINGS, VERIFIED, Run
+from gemmtune.tables.gate import Score, not_enough_data, score_holdouts
+from gemmtune.tables.holdouts import FamilyHoldouts, Holdout, read_holdouts
 from gemmtune.tables.kernels import kernel_curve
 from gemmtune.tables.libraries import target_for
 from gemmtune.tables.measurements import Measurements, read_measurements
 from gemmtune.tables.range_gate import fit_range, token_ranges
-from gemmtune.tables.ranges import Interval
 from gemmtune.tables.target import GENERAL_KINDS, PREDICTION, RANGE, Table, Target
-from gemmtune.tables.trials import FamilyTrials, Trial, read_trials
-from gemmtune.tables.verified import VERIFIED, TokenRange, write_ranges
+from gemmtune.verified import TokenRange, write_ranges
 from gemmtune.wording import baseline_name
 
 
@@ -28,14 +27,14 @@ class Judged(NamedTuple):
     kind: str
     table: Table | None
     score: Score
-    intervals: Sequence[Interval] = ()
+    intervals: Sequence[TokenRange] = ()
 
 
 def score_tables(run: Run) -> None:
     for folder in (LOGIC, REJECTED, VERIFIED):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-    target, trials = target_for(run), read_trials()
+    target, holdouts = target_for(run), read_holdouts()
     timed = read_measurements(TIMINGS, run.outcomes, target.family_of)
     families = {family: _shippable(run, target.usable(family, data)) for family, data in timed.items()}
     exact = target.write_exact(families, LOGIC)
@@ -46,7 +45,7 @@ def score_tables(run: Run) -> None:
     for family, data in families.items():
         with threadpool_limits(1):
             judged = list(
-                _judge(run, target, family, timed[family], data, trials.get(family, FamilyTrials()))
+                _judge(run, target, family, timed[family], data, holdouts.get(family, FamilyHoldouts()))
             )
         active[family] = []
         has_general = False
@@ -82,7 +81,7 @@ def _shippable(run: Run, data: Measurements) -> Measurements:
 
 
 def _judge(
-    run: Run, target: Target, family: str, timed: Measurements, data: Measurements, trials: FamilyTrials
+    run: Run, target: Target, family: str, timed: Measurements, data: Measurements, holdouts: FamilyHoldouts
 ) -> Iterator[Judged]:
     """A general table is scored as fitted without the scored sizes, and then fitted again on all."""
     sizes, baseline = data.tuned.size_count, baseline_name(run.provenance.pick_source)
@@ -90,15 +89,15 @@ def _judge(
         if reason := target.why_not(kind, family):
             yield Judged(kind, None, Score(False, reason, 0))
         elif kind == RANGE:
-            table, intervals, answers = fit_range(run, target, family, data, trials.range_probes)
-            score = score_trials(timed, answers, baseline, "untuned token counts of tuned shapes")
+            table, intervals, answers = fit_range(run, target, family, data, holdouts.range_probes)
+            score = score_holdouts(timed, answers, baseline, "untuned token counts of tuned shapes")
             yield Judged(kind, table, score, intervals)
-        elif kind not in trials.by_kind:
+        elif kind not in holdouts.by_kind:
             yield Judged(
                 kind, target.unfitted(family, data) if kind == PREDICTION else None, not_enough_data(sizes)
             )
         else:
-            score = score_trials(timed, _timed_trials(run, timed, trials.by_kind[kind]), baseline)
+            score = score_holdouts(timed, _timed_holdouts(run, timed, holdouts.by_kind[kind]), baseline)
             if not (table := target.fit(kind, family, data.tuned)) and score.passed:
                 score = replace(
                     score,
@@ -108,13 +107,13 @@ def _judge(
             yield Judged(kind, table, score)
 
 
-def _timed_trials(run: Run, data: Measurements, trials: Sequence[Trial]) -> list[Trial]:
+def _timed_holdouts(run: Run, data: Measurements, holdouts: Sequence[Holdout]) -> list[Holdout]:
     """Without those that the time budget cut off: an untimed choice must not count as the pick."""
     if run.provenance.replayed:
-        return list(trials)
+        return list(holdouts)
     requested = {request.problem for request in run.requests}
     served = {data.problems[row] for row in np.flatnonzero(data.was_requested)}
-    return [trial for trial in trials if trial.problem in served or trial.problem not in requested]
+    return [holdout for holdout in holdouts if holdout.problem in served or holdout.problem not in requested]
 
 
 def _write(judged: Judged, is_active: bool) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.resizing import with_tokens
 from gemmtune.tables.measurements import Measurements
-from gemmtune.tables.ranges import Interval
+from gemmtune.verified import TokenRange
 
 PREDICTION, GRID, MLP, RANGE = "Prediction", "GridBased", "MLPClassification", "Range"
 GENERAL_KINDS = (PREDICTION, GRID, MLP)  # they answer for any shape; a Range answers for tuned shapes
@@ -54,7 +54,7 @@ class Target(Protocol):
     def unfitted(self, family: str, data: Measurements) -> Table | None:
         """A Prediction table of the winners, for when the data is too little to fit one."""
 
-    def range_table(self, family: str, data: Measurements, intervals: Sequence[Interval]) -> Table: ...
+    def range_table(self, family: str, data: Measurements, intervals: Sequence[TokenRange]) -> Table: ...
 
     def write_exact(self, families: Mapping[str, Measurements], folder: Path) -> Exact: ...
 

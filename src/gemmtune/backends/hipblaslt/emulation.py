@@ -1,107 +1,90 @@
-"""gemmtune's emulation of the installed tables, set beside the library's real answers."""
+"""The compiled hipBLASLt library that was timed, as the emulator sees it."""
 
-import logging
-from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
+from gemmtune import library as tensile
 from gemmtune.backends.hipblaslt.environment import SELECTION_METHOD_VARIABLE
+from gemmtune.backends.hipblaslt.names import library_name
 from gemmtune.errors import GemmtuneError
-from gemmtune.library import Choice, Library, Options, Selector, load_library
+from gemmtune.library.selector import as_posed
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance, Solution
 from gemmtune.run import Run
 
-logger = logging.getLogger(__name__)
 
-MAX_LISTED = 50
-RANKING_DEPTH = 32
-
-
-class InstalledTables:
-    """Tables may be missing, or newer than the emulation. Then answers are None, and `fault` says why."""
-
-    def __init__(self, provenance: Provenance) -> None:
-        self._provenance = provenance
-        self.fault = ""
-
-    def choices(self, problem: Problem, count: int) -> tuple[Choice, ...] | None:
-        try:
-            return self._selector.heuristic(problem, count)
-        except (GemmtuneError, OSError) as error:
-            self.fault = str(error)
-            return None
-
-    def name(self, index: int) -> str | None:
-        try:
-            return self._library.solution(index, self._provenance.arch).name
-        except (GemmtuneError, OSError) as error:
-            self.fault = str(error)
-            return None
-
-    def supported_names(self, problem: Problem) -> set[str]:
-        return {solution.name for solution in self._selector.supported(problem._replace(alpha=1.0, beta=1.0))}
-
-    @cached_property
-    def _library(self) -> Library:
-        if "library_folder" not in self._provenance.details:
-            raise GemmtuneError("the library's kernel tables were not found")
-        return load_library(Path(self._provenance.details["library_folder"]))
-
-    @cached_property
-    def _selector(self) -> Selector:
-        method = self._provenance.settings.get(SELECTION_METHOD_VARIABLE, "").strip()
-        options = Options(selection_method=int(method) if method.isdigit() else 0)
-        return self._library.selector(self._provenance.arch, self._provenance.cus, options=options)
+def library_folder(run: Run) -> Path | None:
+    """None if the compiled tables are not on this machine, as with most recordings."""
+    recorded = run.provenance.details.get("library_folder")
+    candidates = [Path(recorded) if recorded else None, run.config.library]
+    if run.provenance.replayed:
+        candidates.reverse()
+    return next((path for path in candidates if path and path.exists()), None)
 
 
-def compare_picks(provenance: Provenance, picks: Iterable[tuple[Problem, Solution]]) -> dict[str, Any]:
-    """Count the real picks that the emulation reproduces, and list the first of those that it does not."""
-    tables = InstalledTables(provenance)
-    agreed = unranked = unreadable = 0
-    differing = []
-    for problem, pick in picks:
-        choices = tables.choices(problem, 1)
-        if choices is None:
-            unreadable += 1
-        elif not choices:
-            unranked += 1  # no table answers, so the library takes any supported solution
-        elif (choice := choices[0]).solution.index == pick.solution_index:
-            agreed += 1
-        else:
-            differing.append(
-                {
-                    "problem": problem.label,
-                    "pick": pick.name,
-                    "pick_index": pick.solution_index,
-                    "emulated": choice.solution.name,
-                    "emulated_index": choice.solution.index,
-                    "table": choice.table,
-                    "caveat": choice.caveat,
-                }
+def selector_for(library: tensile.Library, provenance: Provenance) -> tensile.Selector:
+    """Selection on the timed device, under the settings it was timed with."""
+    method = provenance.settings.get(SELECTION_METHOD_VARIABLE, "").strip()
+    options = tensile.Options(selection_method=int(method) if method in ("1", "2") else 0)
+    return library.selector(provenance.arch, provenance.cus or None, options=options)
+
+
+class Emulation:
+    def __init__(self, folder: Path, provenance: Provenance) -> None:
+        self.provenance = provenance
+        self.library = tensile.load_library(folder)
+        if self.library.is_logic:
+            raise GemmtuneError(f"{folder}: holds logic files, where `library` needs a compiled library")
+        self.master = self.library.master_path(provenance.arch).absolute()
+        self.selector = selector_for(self.library, provenance)
+        self._find = cache(self.library.solution)
+
+    @classmethod
+    def of(cls, run: Run) -> "Emulation":
+        if not (folder := library_folder(run)):
+            raise GemmtuneError(
+                "the compiled library that was timed is not here: set `library` to its folder"
             )
-    return {
-        "compared": agreed + len(differing),
-        "disagreed": len(differing),
-        "unranked": unranked,
-        "unreadable": unreadable,
-        "note": tables.fault,
-        "disagreements": differing[:MAX_LISTED],
-    }
+        return cls(folder, run.provenance)
+
+    def solution(self, timed: Solution) -> tensile.Solution:
+        name = library_name(timed.name)
+        index = int(name) if name.isdecimal() else timed.solution_index
+        found = self._find(name if index is None else index, self.provenance.arch)
+        if not name.isdecimal() and name not in (found.name, found.record.get("kernelName")):
+            raise GemmtuneError(
+                f"{self.master}: not the library that was timed: solution {index} has another name there"
+            )
+        return found
+
+    def accepts(self, timed: Solution, problem: Problem) -> bool:
+        return self.selector.passes(self.solution(timed), as_posed(problem))
+
+    def workspace_bytes(self, timed: Solution, problem: Problem) -> int:
+        return self.solution(timed).launch.workspace_bytes(self.selector.query(problem))
+
+    def picked_index(self, problem: Problem) -> int | None:
+        return picked_index(self.selector, problem)
+
+    @cached_property
+    def master_file(self) -> tensile.CompiledFile:
+        return tensile.read_compiled(self.master)
 
 
-def pick_disagreements(run: Run) -> dict[str, Any]:
-    """`compare_picks` for a run. Empty unless the run has hipBLASLt's real picks."""
-    provenance = run.provenance
-    if provenance.backend != "hipblaslt" or provenance.pick_source != "library":
-        return {}
-    picks = [(o.problem, o.pick) for o in run.outcomes if o.pick and o.pick.solution_index is not None]
-    report = compare_picks(provenance, picks)
-    if report["disagreed"]:
-        logger.warning(
-            "the emulated pick differs from hipBLASLt's on %d of %d problems; summary.json lists them",
-            report["disagreed"],
-            report["compared"],
-        )
-    return report
+def complete_emulation(run: Run) -> Emulation | None:
+    """None unless the emulation knows every winner. Routes that only name indices can do without it."""
+    if run.provenance.backend != "hipblaslt":
+        return None
+    try:
+        emulation = Emulation.of(run)
+        for outcome in run.outcomes:
+            if outcome.ships and outcome.winner:
+                emulation.accepts(outcome.winner, outcome.problem)
+                emulation.workspace_bytes(outcome.winner, outcome.problem)
+    except GemmtuneError:
+        return None
+    return emulation
+
+
+def picked_index(selector: tensile.Selector, problem: Problem) -> int | None:
+    return pick.index if (pick := selector.pick(problem)) else None

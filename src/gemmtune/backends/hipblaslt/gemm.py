@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from rocm.bindings import hipblaslt
 
+from gemmtune.backends.hipblaslt.agreement import RANKING_DEPTH
 from gemmtune.backends.hipblaslt.algo import Result
 from gemmtune.backends.hipblaslt.descriptors import Descriptors
-from gemmtune.backends.hipblaslt.emulation import RANKING_DEPTH
 from gemmtune.backends.hipblaslt.environment import OVERRIDE_VARIABLE
 from gemmtune.backends.hipblaslt.names import closest_names, named_solution, spells_launch_settings, twin_name
 from gemmtune.backends.protocol import Launch, RefusedError

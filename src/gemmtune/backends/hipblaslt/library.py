@@ -8,9 +8,9 @@ from itertools import product
 from rocm.bindings import hipblaslt
 from rocm.bindings.util import paths
 
+from gemmtune.backends.hipblaslt.agreement import RANKING_DEPTH, InstalledTables
 from gemmtune.backends.hipblaslt.algo import Algo
 from gemmtune.backends.hipblaslt.descriptors import Descriptors
-from gemmtune.backends.hipblaslt.emulation import RANKING_DEPTH, InstalledTables
 from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE, recorded_settings
 from gemmtune.backends.hipblaslt.extension import Extension
 from gemmtune.backends.hipblaslt.gemm import HipblasLtGemm

@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from gemmtune.backends.cublaslt import open_library, worker_environment
-from gemmtune.backends.devices import lease
 from gemmtune.backends.protocol import Extras, Library
 from gemmtune.deploy.preload.table import Entry
 from gemmtune.errors import GemmtuneError
-from gemmtune.measure.worker import Worker, WorkerFaultError
+from gemmtune.measure.worker import Worker, WorkerFaultError, worker_on_device
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.resizing import with_tokens
 from gemmtune.records import Provenance
@@ -47,10 +46,7 @@ def unserved(
     environment = worker_environment(os.environ, None) | {"GEMMTUNE_TABLE": str(table), "GEMMTUNE_REPORT": ""}
     for name, first in loader_lists.items():
         environment[name] = ":".join(filter(None, [first, environment.get(name)]))
-    with (
-        lease("cublaslt", os.environ) as gpu,
-        closing(Worker(FACTORY, (provenance.cache,), environment | gpu, provenance)) as worker,
-    ):
+    with worker_on_device("cublaslt", FACTORY, (provenance.cache,), environment, provenance) as worker:
         return {entry for entry in entries if not _is_served(worker, entry)}
 
 

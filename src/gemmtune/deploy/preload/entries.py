@@ -8,7 +8,7 @@ from gemmtune.deploy.preload.table import Entry, Key, key_of
 from gemmtune.deploy.rows import Format, Row, winner_of
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
-from gemmtune.tables.verified import TokenRange
+from gemmtune.verified import TokenRange
 
 
 class PreloadFormat(Format):

@@ -12,7 +12,7 @@ from gemmtune.deploy.route import Route, export
 from gemmtune.deploy.rows import Winners
 from gemmtune.errors import GemmtuneError
 from gemmtune.run import Run
-from gemmtune.tables.verified import verified_ranges
+from gemmtune.verified import verified_ranges
 
 NAME = "preload"
 TABLE_NAME = "table.csv"

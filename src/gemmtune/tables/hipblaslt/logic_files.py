@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune import yamlio
-from gemmtune.deploy.logic_text import LogicText
-from gemmtune.deploy.logic_tree import Entry, LogicTree
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import LogicFile, write_logic
+from gemmtune.library.logic_text import LogicText
+from gemmtune.library.logic_tree import Entry, LogicTree
 from gemmtune.tables.hipblaslt.change import Change
 from gemmtune.tables.target import GRID, MLP, PREDICTION, RANGE
 

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from gemmtune.deploy.installation import Installation
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.library import Device, Ranker, Solution
 from gemmtune.library.rankers import choose_ranker
 from gemmtune.library.selector import as_posed
@@ -23,8 +23,8 @@ _LARGER = 4  # times the flops of the largest tuned problem
 
 
 class Ranking:
-    def __init__(self, installation: Installation) -> None:
-        self.installation = installation
+    def __init__(self, emulation: Emulation) -> None:
+        self.emulation = emulation
 
     @cached_property
     def _recorded(self) -> dict[Problem, list[int]]:
@@ -34,7 +34,7 @@ class Ranking:
         for problem, rows in read_timings(TUNED_TIMINGS):
             names = rows[rows["rank"].notna()].sort_values("rank")["solution"].unique().tolist()
             for name in set(names) - index_of.keys():
-                index_of[name] = self.installation.solution(solution_in(rows, name)).index
+                index_of[name] = self.emulation.solution(solution_in(rows, name)).index
             if len(names) > 1:
                 orders[as_posed(problem)] = [index_of[name] for name in names]
         return orders
@@ -62,7 +62,7 @@ class Ranking:
         limit: int | None,
     ) -> list[int]:
         """The indices of the members to keep. `indices` are those of the data's solutions."""
-        selector = self.installation.selector
+        selector = self.emulation.selector
         rank = self.ranker(members, selector.device)
         column_of = {index: column for column, index in enumerate(indices)}
         padded = np.column_stack([data.gain, np.full(len(data.gain), UNKNOWN_GAIN, np.float32)])

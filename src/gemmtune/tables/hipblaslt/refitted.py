@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gemmtune.deploy.installation import Installation
-from gemmtune.deploy.logic_tree import LogicTree
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.deploy.overlay_tables import OverlayFormat
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import Library, Selector, Solution, load_library
 from gemmtune.library import records_for as make
+from gemmtune.library.logic_tree import LogicTree
 from gemmtune.library.nodes.base import Node
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem
@@ -27,7 +27,7 @@ from gemmtune.tables.target import MLP, PREDICTION, SET_ASIDE, untuned_neighbour
 @dataclass
 class Family:
     site: Site
-    installation: Installation
+    emulation: Emulation
     ranking: Ranking
     outcomes: list[Outcome] = field(default_factory=list)
     index_of: dict[str, int] = field(default_factory=dict)  # of the shard's timed solutions, by name
@@ -52,13 +52,13 @@ class RefittedTable:
     def __init__(self, change: Change, family: Family, tree: LogicTree | None) -> None:
         self.change, self.family, self.tree = change, family, tree
         self.is_opt_in = change.kind == MLP
-        self._selector = self._selector_for(family.installation.library)
+        self._selector = self._selector_for(family.emulation.library)
         self._name_of = {index: name for name, index in family.index_of.items()}
         node = change.site.read(make.rows("Problem", change.rows), family.ranking.ranker)
         self._nodes = [node] if change.replaces else [node, family.installed]
 
     def _selector_for(self, library: Library) -> Selector:
-        usual = self.family.installation.selector
+        usual = self.family.emulation.selector
         options = usual.options._replace(selection_method=1) if self.is_opt_in else usual.options
         return library.selector(usual.device.arch, usual.device.cus, options=options)
 
@@ -91,7 +91,7 @@ class RefittedTable:
     def _write_into(self, folder: Path) -> list[Path]:
         if self.tree:
             return write_logic_files(self.change, self.tree, folder)
-        guard = OverlayFormat(self.family.installation, []).guard
+        guard = OverlayFormat(self.family.emulation, []).guard
         guards = {
             repr(each): each
             for each in (make.all_of(guard(outcome.problem)) for outcome in self.family.outcomes)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gemmtune.deploy.installation import Installation
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.library import Choice, Selector, Solution
 from gemmtune.library.nodes.base import Node, Shard
 from gemmtune.library.nodes.branches import Rows
@@ -50,9 +50,9 @@ class _Swapping(Query):
 
 
 class Sites:
-    def __init__(self, installation: Installation) -> None:
-        self._master = installation.library.master(installation.provenance.arch)
-        usual = installation.selector
+    def __init__(self, emulation: Emulation) -> None:
+        self._master = emulation.library.master(emulation.provenance.arch)
+        usual = emulation.selector
         self._without_exact_rows = Selector(
             usual.root, usual.device, usual.options._replace(prediction_only=True)
         )

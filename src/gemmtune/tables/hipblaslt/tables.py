@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.backends.hipblaslt.names import library_name
-from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.logic import write_exact_logic
-from gemmtune.deploy.logic_tree import LogicTree
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import records_for as make
 from gemmtune.library import write_compiled
+from gemmtune.library.logic_tree import LogicTree
 from gemmtune.library.nodes.base import Node
 from gemmtune.library.nodes.mlp import MLPClassification
 from gemmtune.library.nodes.prediction import Prediction
@@ -30,9 +30,8 @@ from gemmtune.tables.hipblaslt.site import Sites
 from gemmtune.tables.kernels import pool
 from gemmtune.tables.measurements import Measurements
 from gemmtune.tables.mlp import fit_mlp, mlp_classes
-from gemmtune.tables.ranges import Interval
 from gemmtune.tables.target import GRID, MLP, PREDICTION, RANGE, Exact, Table, family_label
-from gemmtune.tables.verified import SHARDS
+from gemmtune.verified import SHARDS, TokenRange
 
 # Releases from ROCm 7 mark their rows like this. An older loader fails on a kind that it does not know.
 _NEWER_MARKERS = ("RangeMatching", "PredictionMatching", "GridBasedMatching")
@@ -41,9 +40,9 @@ _NEWER_MARKERS = ("RangeMatching", "PredictionMatching", "GridBasedMatching")
 class HipblasltTables:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.installation = Installation.of(run)
-        self._sites = Sites(self.installation)
-        self._ranking = Ranking(self.installation)
+        self.emulation = Emulation.of(run)
+        self._sites = Sites(self.emulation)
+        self._ranking = Ranking(self.emulation)
         self._labels: dict[Node, str] = {}
         self._families: dict[str, Family] = {}
         for outcome in run.outcomes:
@@ -56,7 +55,7 @@ class HipblasltTables:
         if site.node not in self._labels:
             label = f"{family_label(problem)} ({site.node.kind} {len(self._labels) + 1})"
             self._labels[site.node] = label
-            self._families[label] = Family(site, self.installation, self._ranking)
+            self._families[label] = Family(site, self.emulation, self._ranking)
         return self._labels[site.node]
 
     def why_not(self, kind: str, family: str) -> str | None:
@@ -80,7 +79,7 @@ class HipblasltTables:
         own = self._families[family]
         for timed in data.solutions:
             with suppress(GemmtuneError):  # a recording may hold solutions that this build lacks
-                if (found := self.installation.solution(timed)).shard == own.site.shard.name:
+                if (found := self.emulation.solution(timed)).shard == own.site.shard.name:
                     own.index_of[timed.name] = found.index
         return data.only(own.index_of.__contains__)
 
@@ -94,7 +93,7 @@ class HipblasltTables:
 
     def _grid(self, own: Family, data: Measurements) -> Change | None:
         def passes(index: int, problem: Problem) -> bool:
-            return self.installation.selector.passes(own.site.shard.solutions[index], as_posed(problem))
+            return self.emulation.selector.passes(own.site.shard.solutions[index], as_posed(problem))
 
         installed = {tuple(row["key"]): row["index"] for row in own.site.node.record["table"]}
         if not (grid := repoint(installed, data, own.indices(data), passes)):
@@ -137,7 +136,7 @@ class HipblasltTables:
     def unfitted(self, family: str, data: Measurements) -> Table | None:
         return None  # the installed set stays
 
-    def range_table(self, family: str, data: Measurements, intervals: Sequence[Interval]) -> Table:
+    def range_table(self, family: str, data: Measurements, intervals: Sequence[TokenRange]) -> Table:
         own = self._families[family]
         node = make.matching(RANGE, [(each.key, own.index_of[each.solution], 0.0) for each in intervals])
         return RefittedTable(Change(RANGE, own.site, node, make.predicate("RangeMatching")), own, self._tree)
@@ -154,7 +153,7 @@ class HipblasltTables:
             assert isinstance(table, RefittedTable)
             changes[table.change.site.node.members[0].path].append(table.change)
         for path, in_shard in changes.items():
-            if path.absolute() != self.installation.master:
+            if path.absolute() != self.emulation.master:
                 write_compiled(SHARDS / f"{in_shard[0].site.shard.name}.dat", changed_shard(path, in_shard))
 
     @cached_property

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from gemmtune import yamlio
-from gemmtune.deploy.logic_text import LogicText
 from gemmtune.errors import GemmtuneError
 from gemmtune.library import LogicFile, LogicRow, read_logic
+from gemmtune.library.logic_text import LogicText
 
 LIST_FORM = """\
 # Größe: tuned by hand

@@ -9,12 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmtune.deploy.logic_text import kernel_parameters
 from gemmtune.errors import GemmtuneError
-from gemmtune.library import Library, LogicFile, Solution, outline_logic_folder
 from gemmtune.library.compiled import scan_compiled
+from gemmtune.library.library import Library
+from gemmtune.library.logic import LogicFile
+from gemmtune.library.logic_folder import outline_logic_folder
 from gemmtune.library.logic_master import LogicMaster
 from gemmtune.library.logic_solution import LogicSolution
+from gemmtune.library.logic_text import kernel_parameters
+from gemmtune.library.solution import Solution
 
 
 class Entry(NamedTuple):

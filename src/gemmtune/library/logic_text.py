@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune import yamlio
-from gemmtune.deploy.yaml_edits import AliasError, Span, YamlEdits
 from gemmtune.errors import GemmtuneError
-from gemmtune.library import LogicFile
-from gemmtune.library.logic import SIZE_ORDER
+from gemmtune.library.logic import SIZE_ORDER, LogicFile
 from gemmtune.library.records import Record
+from gemmtune.library.yaml_edits import AliasError, Span, YamlEdits
 
 _LIST_PLACES = {"Solutions": 5, "ExactLogic": 7}
 _DEPTHS = {"Solutions": 1, "ExactLogic": 3}

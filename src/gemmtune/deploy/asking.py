@@ -1,19 +1,18 @@
 """Asking hipBLASLt what an application would get. It reads its settings once, so each call is a process."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from gemmtune.backends.devices import lease
 from gemmtune.backends.harness import Harness
 from gemmtune.backends.hipblaslt import open_library
 from gemmtune.backends.hipblaslt.environment import OVERRIDE_VARIABLE, worker_environment
 from gemmtune.backends.protocol import Extras, RefusedError, UnsupportedProblemError
 from gemmtune.config import Config
 from gemmtune.errors import GemmtuneError
-from gemmtune.measure.worker import Worker, WorkerFaultError
+from gemmtune.measure.worker import Worker, WorkerFaultError, worker_on_device
 from gemmtune.problems.problem import Problem
 
 _ANSWER_TIMEOUT_S = 300
@@ -41,7 +40,7 @@ def ask_library(
     if override_file:
         variables[OVERRIDE_VARIABLE] = str(override_file.absolute())
     answers = []
-    with fresh_worker(_Application, library_folder, variables) as worker:
+    with hipblaslt_worker(_Application, library_folder, variables) as worker:
         for problem in problems:
             try:
                 answers.append(
@@ -52,14 +51,13 @@ def ask_library(
     return answers
 
 
-@contextmanager
-def fresh_worker(served: type, library_folder: Path | None, variables: Mapping[str, str]) -> Iterator[Worker]:
-    """A worker on a device of its own, which serves the methods of `served(library_folder)`."""
+def hipblaslt_worker(
+    served: type, library_folder: Path | None, variables: Mapping[str, str]
+) -> AbstractContextManager[Worker]:
+    """A worker that serves the methods of `served(library_folder)`."""
     folder = str(library_folder.absolute()) if library_folder else None
-    with lease("hipblaslt", os.environ) as device:
-        environment = worker_environment(os.environ, folder) | device | dict(variables)
-        with closing(Worker(f"{served.__module__}:{served.__name__}", (folder,), environment)) as worker:
-            yield worker
+    environment = worker_environment(os.environ, folder) | dict(variables)
+    return worker_on_device("hipblaslt", f"{served.__module__}:{served.__name__}", (folder,), environment)
 
 
 class _Application:

@@ -1,15 +1,14 @@
-"""What passed the gate, in the forms that the ways of shipping need. Paths are within the run's directory."""
+"""The tables that passed the gate, in the forms that the deploy step needs."""
 
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmtune.files import write_json
 from gemmtune.problems.problem import Problem
-from gemmtune.run import WORK
+from gemmtune.run import SCORES, VERIFIED
 
-VERIFIED = WORK / "tables" / "verified"
 SHARDS = VERIFIED / "shards"
 _RANGES = VERIFIED / "ranges.json"
 
@@ -17,11 +16,16 @@ _RANGES = VERIFIED / "ranges.json"
 class TokenRange(NamedTuple):
     """A solution for every n from `n_low` to `n_high`, both included. Exact sizes take precedence."""
 
-    problem: Problem  # at n_high; `spans.with_tokens` gives it at another n
+    problem: Problem  # at any n; `with_tokens` gives it at another
     n_low: int
     n_high: int
     solution: str
-    workspace_bytes: int  # an upper estimate, at n_high
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """In a Range table."""
+        m, _, batch, k = self.problem.size
+        return m, m, self.n_low, self.n_high, batch, batch, k, k
 
 
 def verified_ranges() -> list[TokenRange]:
@@ -37,3 +41,8 @@ def write_ranges(ranges: Iterable[TokenRange]) -> None:
 def verified_shards() -> list[Path]:
     """For hipBLASLt, replacements for the installed shards of the same names, with the passed tables."""
     return sorted(SHARDS.glob("*.dat"))
+
+
+def passed_tables() -> list[dict[str, Any]]:
+    """The tables that beat the library on unseen sizes."""
+    return [table for table in json.loads(SCORES.read_bytes())["tables"] if table["passed"]]

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.backends.hipblaslt.environment import TABLES_VARIABLE
-from gemmtune.deploy.installation import Installation
 from gemmtune.deploy.readback import Faults, side_effects
 from gemmtune.deploy.rows import Row
 from gemmtune.library.selector import as_posed
@@ -14,7 +14,7 @@ from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance
 
 if TYPE_CHECKING:
-    from gemmtune.backends.hipblaslt.asking import Answer
+    from gemmtune.deploy.asking import Answer
 
 ON_DEVICE = "then asked of the library and launched, in a fresh process"
 NOT_ON_DEVICE = "the check on a device was not done, as this run has none"
@@ -26,16 +26,16 @@ def check_override(provenance: Provenance, rows: Sequence[Row], path: Path) -> F
 
 
 def check_overlay(
-    installation: Installation, rows: Sequence[Row], overlay: Path, unchanged: Sequence[Problem]
+    emulation: Emulation, rows: Sequence[Row], overlay: Path, unchanged: Sequence[Problem]
 ) -> Faults:
-    provenance, reached = installation.provenance, _reached(rows)
+    provenance, reached = emulation.provenance, _reached(rows)
     # Where no table answers, the library takes any solution, and another in each process.
-    before = {problem: installation.picked_index(problem) for problem in unchanged}
+    before = {problem: emulation.picked_index(problem) for problem in unchanged}
     others = [problem for problem, index in before.items() if index is not None and problem not in reached]
     after = _ask(provenance, [*reached, *others], overlay, _to_launch(rows))
     # The emulation may be what is wrong, so the installed library has the last word.
     suspects = [problem for problem in others if after[problem].index != before[problem]]
-    installed = _ask(provenance, suspects, installation.master.parent)
+    installed = _ask(provenance, suspects, emulation.master.parent)
     changed = side_effects(rows, suspects, lambda each: installed[each].index, lambda each: after[each].index)
     return changed | _wrong_answers(rows, after)
 
@@ -69,7 +69,7 @@ def _ask(
     override_file: Path | None = None,
 ) -> dict[Problem, "Answer"]:
     """As an application would: the shared library that was timed, with the variables set."""
-    from gemmtune.backends.hipblaslt.asking import ask_library  # a replay can do without the harness
+    from gemmtune.deploy.asking import ask_library  # a replay can do without the harness
 
     answers: dict[Problem, Answer] = {}
     for some in [list(problems)] if override_file else cache_rounds(problems):  # overrides are not cached
