@@ -12,7 +12,7 @@ from referencing import Registry, Resource
 from gemmtune import yamlio
 from gemmtune.config import PATH_KEYS, Config
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems import resolve_entries
+from gemmtune.problems.entries import resolve_entries
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the workflow as package data; a checkout has it at its root.

@@ -7,7 +7,8 @@ import pytest
 from deploy.runs import REPLAYED, notes, ship, tie, variables_set_by, win
 from hipblaslt.tiny import example, name
 
-from gemmtune.library import LogicFile, LogicRow, problem_type_for, write_logic
+from gemmtune.library import LogicFile, LogicRow, write_logic
+from gemmtune.library.problem_type import problem_type_for
 from gemmtune.outcome import Verdict
 from gemmtune.records import Provenance, Solution
 from gemmtune.run import DEPLOY, LOGIC, RESULTS, SHIPPED

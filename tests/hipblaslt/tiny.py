@@ -4,16 +4,11 @@ from collections import defaultdict
 
 import msgpack
 
-from gemmtune.library import (
-    LogicFile,
-    LogicRow,
-    library_from_logic,
-    logic_file_name,
-    operation_identifier,
-    problem_type_for,
-    write_logic,
-)
+from gemmtune.library import LogicFile, LogicRow, library_from_logic, write_logic
 from gemmtune.library import records_for as make
+from gemmtune.library.logic import logic_file_name
+from gemmtune.library.problem_type import problem_type_for
+from gemmtune.library.query import operation_identifier
 from gemmtune.problems.problem import Problem
 
 EXACT_SIZE = (48, 16, 1, 64)  # the one size that the plain shard answers

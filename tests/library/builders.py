@@ -2,8 +2,9 @@
 
 import msgpack
 
-from gemmtune.library import LogicFile, Options, load_library, problem_type_for
+from gemmtune.library import LogicFile, Options, load_library
 from gemmtune.library import records_for as make
+from gemmtune.library.problem_type import problem_type_for
 from gemmtune.problems.problem import Problem
 
 TRUE = {"type": "TruePred"}

@@ -5,16 +5,9 @@ import pytest
 from library.builders import TRUE, gemm, in_order, lazy_library, logic, predicate, solution, table, write
 
 from gemmtune.cli.main import main
-from gemmtune.library import (
-    CompiledFile,
-    LogicRow,
-    read_compiled,
-    read_logic,
-    read_mapping,
-    write_compiled,
-    write_logic,
-)
+from gemmtune.library import CompiledFile, LogicRow, read_compiled, read_logic, write_compiled, write_logic
 from gemmtune.library import records_for as make
+from gemmtune.library.compiled import read_mapping
 from gemmtune.library.encodings import write_value
 
 KEY = (64, 64, 1, 64)

@@ -14,12 +14,12 @@ from gemmtune.library import (
     Mode,
     library_from_logic,
     load_library,
-    outline_logic_folder,
     read_compiled,
     read_logic,
     write_compiled,
     write_logic,
 )
+from gemmtune.library.logic_folder import outline_logic_folder
 from gemmtune.library.select_table import Setting, posed_rows
 
 ARCHITECTURES = ["gfx942", "gfx1201", "gfx1100"]

@@ -9,14 +9,14 @@ from gemmtune.library import (
     LogicFile,
     LogicRow,
     Options,
-    compiled_problem_type,
     library_from_logic,
     load_library,
-    logic_file_name,
-    outline_logic_folder,
     read_logic,
     write_logic,
 )
+from gemmtune.library.logic import logic_file_name
+from gemmtune.library.logic_folder import outline_logic_folder
+from gemmtune.library.problem_type import compiled_problem_type
 
 KEY = (64, 64, 1, 64)
 ROW = [LogicRow(KEY, 0)]

@@ -19,11 +19,12 @@ from library.builders import (
 )
 
 from gemmtune.errors import GemmtuneError
-from gemmtune.library import Mode, load_library, mlp_inputs, records
+from gemmtune.library import Mode, load_library, records
 from gemmtune.library import records_for as make
 from gemmtune.library.encodings import write_value
 from gemmtune.library.features import FEATURES, read_features
 from gemmtune.library.nodes import base
+from gemmtune.library.nodes.mlp import mlp_inputs
 
 KEY = (64, 64, 1, 64)
 

@@ -9,7 +9,8 @@ import pytest
 
 from gemmtune import yamlio
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems import Problem, entry_files, load_workload, resolve_entries, workload
+from gemmtune.problems import Problem, load_workload, workload
+from gemmtune.problems.entries import entry_files, resolve_entries
 from gemmtune.problems.values import FIELD_PARSERS
 
 SCHEMA = yamlio.load(Path(__file__).parents[2] / "workflow/schemas/problems.schema.yaml")

@@ -17,12 +17,12 @@ from gemmtune.library import (
     Options,
     library_from_logic,
     load_library,
-    problem_type_for,
     read_compiled,
     write_compiled,
     write_logic,
 )
 from gemmtune.library import records_for as make
+from gemmtune.library.problem_type import problem_type_for
 from gemmtune.records import Solution
 from gemmtune.tables.hipblaslt.subset import choose_members
 from gemmtune.verified import verified_shards

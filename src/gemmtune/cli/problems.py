@@ -8,8 +8,9 @@ from typing import Any
 
 from gemmtune.csvio import write_rows
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems import entry_files, load_workload
+from gemmtune.problems import load_workload
 from gemmtune.problems.columns import PROBLEM_COLUMNS
+from gemmtune.problems.entries import entry_files
 from gemmtune.problems.filters import SIZES
 from gemmtune.problems.formats.recognise import is_model
 

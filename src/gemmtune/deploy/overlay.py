@@ -18,7 +18,8 @@ from gemmtune.deploy.rows import Row, Winners
 from gemmtune.deploy.tables import describe_passed
 from gemmtune.errors import GemmtuneError
 from gemmtune.files import write_text
-from gemmtune.library import CompiledFile, load_library, read_compiled, split_name, write_compiled
+from gemmtune.library import CompiledFile, load_library, read_compiled, write_compiled
+from gemmtune.library.encodings import split_name
 from gemmtune.verified import passed_tables
 
 _CODE_OBJECT_SUFFIXES = (".co", "-xnack-.co", "-xnack+.co")

@@ -13,9 +13,11 @@ from typing import NamedTuple
 from gemmtune.backends.hipblaslt.emulation import Emulation
 from gemmtune.deploy.rows import Format, Row, winner_of
 from gemmtune.errors import GemmtuneError
-from gemmtune.library import CompiledFile, Solution, operation_identifier, split_name
+from gemmtune.library import CompiledFile, Solution
 from gemmtune.library import records_for as make
 from gemmtune.library.datatypes import WORDS
+from gemmtune.library.encodings import split_name
+from gemmtune.library.query import operation_identifier
 from gemmtune.library.records import Record
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem, Size

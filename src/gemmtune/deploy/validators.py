@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gemmtune.csvio import open_bytes
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems import entry_files
+from gemmtune.problems.entries import entry_files
 from gemmtune.records import Provenance
 from gemmtune.run import Run
 

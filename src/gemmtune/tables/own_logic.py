@@ -7,17 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune.errors import GemmtuneError
-from gemmtune.library import (
-    LogicFile,
-    LogicRow,
-    Selector,
-    library_from_logic,
-    load_library,
-    logic_file_name,
-    problem_type_for,
-    write_logic,
-)
+from gemmtune.library import LogicFile, LogicRow, Selector, library_from_logic, load_library, write_logic
 from gemmtune.library.learned import CostModel, model_path, write_model
+from gemmtune.library.logic import logic_file_name
+from gemmtune.library.problem_type import problem_type_for
 from gemmtune.library.query import traits_of
 from gemmtune.outcome import Outcome
 from gemmtune.problems.problem import Problem

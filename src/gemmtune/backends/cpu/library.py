@@ -10,7 +10,8 @@ from pathlib import Path
 from gemmtune.backends.cpu.kernels import KERNELS, build_digest, built_library
 from gemmtune.backends.cpu.runtime import HostRuntime
 from gemmtune.backends.protocol import Extras, Launch, RefusedError, Runtime, UnsupportedProblemError
-from gemmtune.library import LogicFile, library_from_logic, problem_type_for
+from gemmtune.library import LogicFile, library_from_logic
+from gemmtune.library.problem_type import problem_type_for
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Provenance, Solution
 
