@@ -11,7 +11,7 @@ from referencing import Registry, Resource
 
 from gemmtune import yamlio
 from gemmtune.config import PATH_KEYS, Config
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.entries import resolve_entries
 
 _PACKAGE = Path(__file__).parent
@@ -56,10 +56,8 @@ def _checked(written: object, source: str, base: Path) -> dict[str, Any]:
     settings |= {key: str(base / Path(settings[key]).expanduser()) for key in PATH_KEYS if key in settings}
     if "problems" in settings:
         settings["problems"] = resolve_entries(settings["problems"], base)
-    try:
+    with at(source):
         Config.from_settings(settings)
-    except GemmtuneError as error:
-        raise GemmtuneError(f"{source}: {error}") from None
     for key in PATH_KEYS:
         if key in settings and key != "replay" and not Path(settings[key]).exists():
             raise GemmtuneError(f"{source}: {key}: {settings[key]} does not exist")

@@ -1,5 +1,7 @@
 """The one error that users are meant to see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -11,3 +13,12 @@ def refuse_newer(path: Path, what: str, version: int, known_version: int) -> Non
     """Every format that users store has a version, and one from the future is never guessed at."""
     if version > known_version:
         raise GemmtuneError(f"{path}: {what} format {version} needs a newer gemmtune")
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Put `place` in front of any complaint."""
+    try:
+        yield
+    except GemmtuneError as error:
+        raise GemmtuneError(f"{place}: {error}") from None

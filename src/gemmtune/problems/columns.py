@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune.csvio import column_name, open_table
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.dtypes import parse_dtype
 from gemmtune.problems.problem import SHAPE_FIELDS, Kind, Problem, build, complete, kind_of, parse_fields
 from gemmtune.problems.values import FIELD_PARSERS, parse_named
@@ -118,10 +118,8 @@ class _Memo(dict[str, Any]):
 def read_problem_rows(path: Path, default_dtype: str = "bf16") -> Iterator[tuple[Problem, dict[str, str]]]:
     """Yield each row's problem exactly as written, and its other cells by lower-case column name."""
     with open_table(path, SIZE_COLUMNS) as table:
-        try:
+        with at(f"{path}: header"):
             parse = RowParser(table.header, default_dtype)
-        except GemmtuneError as error:
-            raise GemmtuneError(f"{path}: header: {error}") from None
         others = [(table.columns[index], index) for index in parse.other_indices]
         for line, cells in table.rows:
             try:

@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.filters import apply_filter
-from gemmtune.problems.formats.reading import Options, Reading, at
+from gemmtune.problems.formats.reading import Options, Reading
 from gemmtune.problems.formats.recognise import read_file
 from gemmtune.problems.grid import expand_grid
 from gemmtune.problems.model import read_model

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.dtypes import ELEMENT_BYTES
 from gemmtune.problems.grid import list_of
 from gemmtune.problems.problem import Problem
@@ -28,13 +28,11 @@ _TF32_FLOPS_PER_US = 300e6
 
 def apply_filter(workload: Workload, spec: Mapping[str, Any]) -> Workload:
     """Sizes and types go first, so `top_share` is a share of what they leave."""
-    try:
+    with at("filter"):
         check_keys(spec, required=(), optional=("top_share", "dtype", *SIZES))
         bounds = {name: parse_named(name, spec[name], _parse_bounds) for name in SIZES if name in spec}
         types = parse_named("dtype", spec["dtype"], list_of(parse_type)) if "dtype" in spec else None
         share = parse_named("top_share", spec.get("top_share", 1), _parse_top_share)
-    except GemmtuneError as error:
-        raise GemmtuneError(f"filter: {error}") from None
 
     def objection(problem: Problem) -> str | None:
         if types and _input_types(problem).isdisjoint(types):

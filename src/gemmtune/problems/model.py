@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.dtypes import ELEMENT_BYTES
-from gemmtune.problems.formats.reading import Reading, at, read_whole
+from gemmtune.problems.formats.reading import Reading, read_whole
 from gemmtune.problems.grid import parse_sizes
 from gemmtune.problems.layers import Decoder, Linear
 from gemmtune.problems.problem import Problem

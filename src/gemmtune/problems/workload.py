@@ -16,14 +16,14 @@ class Workload:
     calls: dict[Problem, int] = field(default_factory=dict)  # in the order first seen
     skipped: Counter[str] = field(default_factory=Counter)  # calls by reason
 
-    def add(self, outcome: Problem | str, calls: int = 1) -> None:
+    def add(self, call: Problem | str, calls: int = 1) -> None:
         """Count calls of a canonical problem, or calls skipped for the reason given."""
         if calls == 0:
             return
-        if isinstance(outcome, str):
-            self.skipped[outcome] += calls
+        if isinstance(call, str):
+            self.skipped[call] += calls
             return
-        self.calls[outcome] = self.calls.get(outcome, 0) + calls
+        self.calls[call] = self.calls.get(call, 0) + calls
         if len(self.calls) > MAX_PROBLEMS:
             raise GemmtuneError(f"more than the limit of {MAX_PROBLEMS:,} distinct problems")
 

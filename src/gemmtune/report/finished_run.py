@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gemmtune.csvio import unescaped
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.measure.statistics import MIN_PAIRS
 from gemmtune.problems.columns import read_problem_rows
 from gemmtune.problems.problem import Problem
@@ -42,10 +42,8 @@ def read_run(folder: Path) -> FinishedRun:
     summary = read_summary(folder / SUMMARY.name)
     results = {}
     for problem, cells in read_problem_rows(folder / SELECTION.name):
-        try:
+        with at(f"{folder / SELECTION.name}: {problem.label}"):
             results[problem] = _parse_result(cells)
-        except GemmtuneError as error:
-            raise GemmtuneError(f"{folder / SELECTION.name}: {problem.label}: {error}") from None
     for problem, rows in read_timings(folder / TIMINGS.name):
         if problem in results:
             timed = results[problem].timed

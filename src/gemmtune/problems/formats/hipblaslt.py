@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError
 from gemmtune.problems.formats.compute import compute_fields, scale_mode
-from gemmtune.problems.formats.reading import Calls, outcome_of, problem_of_call
+from gemmtune.problems.formats.reading import Calls, call_of, problem_of_call
 from gemmtune.problems.formats.records import Record, command_format, parse_command, profile_formats
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_flag, parse_named
@@ -85,11 +85,11 @@ def _parse_bench(text: str) -> Calls | None:
     if "yaml" in record or record.keys().isdisjoint(("m", "n", "k", "lda", "api_method")):
         return None  # such as `hipblaslt-bench --version`
     if not _is_logged(record):
-        return outcome_of(_typed_problem, record), 1
+        return call_of(_typed_problem, record), 1
     for operand in "abcd":
         if f"{operand}_type" not in record and "grouped_gemm" not in record:
             raise GemmtuneError(f"--{operand}_type is missing")
-    return outcome_of(_problem, record), 1
+    return call_of(_problem, record), 1
 
 
 def _typed_problem(record: Record) -> Problem:

@@ -11,10 +11,10 @@ from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
 
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.formats import hipblaslt, lt_trace, rocblas, tunableop
 from gemmtune.problems.formats.blocks import read_blocks, warn_cut_short
-from gemmtune.problems.formats.reading import BLAS_LAYOUT, Calls, LineFormat, Reading, at
+from gemmtune.problems.formats.reading import BLAS_LAYOUT, Calls, LineFormat, Reading
 from gemmtune.problems.workload import Workload
 
 LINE_FORMATS = (*hipblaslt.FORMATS, *rocblas.FORMATS, *lt_trace.FORMATS, *tunableop.FORMATS)

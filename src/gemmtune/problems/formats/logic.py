@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune import yamlio
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.dtypes import UntunableError
 from gemmtune.problems.formats.reading import (
     BLAS_LAYOUT,
     Options,
     Reading,
-    at,
-    outcome_of,
+    call_of,
     problem_of_call,
     read_whole,
 )
@@ -48,7 +47,7 @@ def read_logic_sizes(path: Path, options: Options) -> Reading:
                 with at(f"table row {number}"):
                     # Leading dimensions may follow. The library's build drops them too.
                     key = expect((expect(row, list, "the row") or [None])[0], list, "the row's size")
-                    workload.add(outcome_of(problem_of_call, fields | dict(zip(names, key, strict=False))))
+                    workload.add(call_of(problem_of_call, fields | dict(zip(names, key, strict=False))))
     return Reading(f"logic file{'' if rows else ' without sizes'}; {BLAS_LAYOUT}", workload)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import ELEMENT_BYTES, UntunableError, parse_dtype
 from gemmtune.problems.formats.compute import compute_fields, scale_mode
-from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of, problem_of_call
+from gemmtune.problems.formats.reading import Calls, LineFormat, call_of, problem_of_call
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named, parse_transpose, parse_whole
 
@@ -155,7 +155,7 @@ def _parse(text: str) -> Calls:
         raise GemmtuneError(f"the line is longer than the limit of {_MAX_CHARS:,} characters")
     if text.count("[Trace]") > 1:
         raise GemmtuneError("two calls on one line; did several processes write to one file?")
-    return outcome_of(_problem, text.lower()), 1
+    return call_of(_problem, text.lower()), 1
 
 
 def _format(library: str, marker: bytes, function: bytes) -> LineFormat:

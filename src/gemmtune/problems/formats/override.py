@@ -6,7 +6,7 @@ from pathlib import Path
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.formats.blocks import read_lines, warn_cut_short
 from gemmtune.problems.formats.hipblaslt import problem_from_record
-from gemmtune.problems.formats.reading import BLAS_LAYOUT, Options, Outcome, Reading, outcome_of
+from gemmtune.problems.formats.reading import BLAS_LAYOUT, Call, Options, Reading, call_of
 from gemmtune.problems.workload import Workload
 
 SIGN = re.compile(
@@ -35,10 +35,10 @@ def read_override(path: Path, options: Options) -> Reading:
             width = len(header)
         elif _ROW.match(line):
             try:
-                outcome = _outcome(header, width, line.strip().split(","))
+                call = _call(header, width, line.strip().split(","))
                 # The bench prints a problem again for each solution that it times.
-                if not (is_output and (outcome in workload.calls or outcome in workload.skipped)):
-                    workload.add(outcome)
+                if not (is_output and (call in workload.calls or call in workload.skipped)):
+                    workload.add(call)
             except GemmtuneError as error:
                 if line.endswith("\n"):
                     raise GemmtuneError(f"{path}: line {number}: {error}") from None
@@ -47,7 +47,7 @@ def read_override(path: Path, options: Options) -> Reading:
     return Reading(f"{name}; {BLAS_LAYOUT}", workload)
 
 
-def _outcome(header: list[str], width: int, cells: list[str]) -> Outcome:
+def _call(header: list[str], width: int, cells: list[str]) -> Call:
     if len(cells) < width or (len(cells) > width > len(header)):
         raise GemmtuneError(f"the row has {len(cells)} cells, not {width}")
-    return outcome_of(problem_from_record, dict(zip(header, cells, strict=False)))
+    return call_of(problem_from_record, dict(zip(header, cells, strict=False)))

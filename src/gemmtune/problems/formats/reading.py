@@ -1,7 +1,6 @@
 """What the readers share."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from re import Pattern
 from typing import Any, NamedTuple
@@ -19,8 +18,8 @@ LAYOUTS = {
 }
 BLAS_LAYOUT = "layout blas, fixed by the format"
 
-Outcome = Problem | str  # a call's problem, or the reason that it cannot be tuned
-Calls = tuple[Outcome, int]
+Call = Problem | str  # a call's problem, or the reason that it cannot be tuned
+Calls = tuple[Call, int]
 
 
 class Options(NamedTuple):
@@ -46,20 +45,11 @@ class LineFormat(NamedTuple):
     noise: Pattern[bytes] | None = None  # what differs between equal calls; it becomes `=*`
 
 
-def outcome_of(parse: Callable[..., Problem], *arguments: Any) -> Outcome:
+def call_of(parse: Callable[..., Problem], *arguments: Any) -> Call:
     try:
         return parse(*arguments)
     except UntunableError as reason:
         return str(reason)
-
-
-@contextmanager
-def at(place: object) -> Iterator[None]:
-    """Put `place` in front of any complaint."""
-    try:
-        yield
-    except GemmtuneError as error:
-        raise GemmtuneError(f"{place}: {error}") from None
 
 
 def problem_of_call(given: Mapping[str, object], *, raise_lds: bool = False) -> Problem:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from gemmtune.errors import GemmtuneError
-from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of
+from gemmtune.problems.formats.reading import Calls, LineFormat, call_of
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named, parse_whole
 
@@ -62,7 +62,7 @@ def profile_formats(library: str, marker: str, problem_of: Callable[[Record], Pr
             raise GemmtuneError("the entry has no closing brace")
         record = {name.lower(): value.strip().lower() for name, value in _PAIR.findall(text)}
         calls = parse_named("call_count", record.get("call_count", 1), parse_whole)
-        return outcome_of(problem_of, record), calls
+        return call_of(problem_of, record), calls
 
     name = f"{library} profile log"
     return [LineFormat(name, library, marker.encode(), each, parse) for each in (_FLOW_ENTRY, _BLOCK_ENTRY)]

@@ -5,7 +5,7 @@ import struct
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError, parse_dtype
-from gemmtune.problems.formats.reading import Calls, outcome_of, problem_of_call
+from gemmtune.problems.formats.reading import Calls, call_of, problem_of_call
 from gemmtune.problems.formats.records import Record, command_format, parse_command, profile_formats
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named
@@ -61,7 +61,7 @@ def _parse_bench(text: str) -> Calls | None:
     if "gemm" in record["function"] and "grouped_gemm" in record:
         raise GemmtuneError("-m is given twice")
     is_logged = "transposea" in record or "lda" in record
-    return outcome_of(_problem, record if is_logged else _BENCH_DEFAULTS | record), 1
+    return call_of(_problem, record if is_logged else _BENCH_DEFAULTS | record), 1
 
 
 def _is_whole(text: str, previous: str) -> bool:

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from gemmtune.csvio import Table, open_table
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.columns import SIZE_COLUMNS, RowParser
 from gemmtune.problems.dtypes import UntunableError
 from gemmtune.problems.formats import aiter
 from gemmtune.problems.formats.blocks import is_unfinished_line, warn_cut_short
-from gemmtune.problems.formats.reading import LAYOUTS, Options, Reading, at
+from gemmtune.problems.formats.reading import LAYOUTS, Options, Reading
 from gemmtune.problems.values import parse_flag, parse_named, parse_positive
 from gemmtune.problems.workload import Workload, tunable
 

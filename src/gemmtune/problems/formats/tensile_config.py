@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmtune import yamlio
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.dtypes import UntunableError
 from gemmtune.problems.formats.reading import (
     BLAS_LAYOUT,
     Options,
     Reading,
-    at,
-    outcome_of,
+    call_of,
     problem_of_call,
     read_whole,
 )
@@ -67,7 +66,7 @@ def _expand(sizes: _Sizes, workload: Workload) -> None:
     for point in product(*(sizes.axes[name] for name in names)):
         fields = {**sizes.fields, **dict(zip(names, point, strict=True))}
         fields |= {name: fields[source] for name, source in sizes.copies.items()}
-        workload.add(outcome_of(_problem, fields), sizes.calls)
+        workload.add(call_of(_problem, fields), sizes.calls)
 
 
 def _problem(fields: Mapping[str, object]) -> Problem:

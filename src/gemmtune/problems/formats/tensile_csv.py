@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gemmtune.csvio import open_table
-from gemmtune.errors import GemmtuneError
+from gemmtune.errors import GemmtuneError, at
 from gemmtune.problems.formats.blocks import is_unfinished_line, read_lines, warn_cut_short
-from gemmtune.problems.formats.reading import BLAS_LAYOUT, Options, Reading, at, outcome_of, problem_of_call
+from gemmtune.problems.formats.reading import BLAS_LAYOUT, Options, Reading, call_of, problem_of_call
 from gemmtune.problems.formats.tensile_types import fields_from_name
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.workload import Workload
@@ -37,7 +37,7 @@ def read_benchmark_csv(path: Path, options: Options) -> Reading:
             row = {column: cells[index] for column, index in places.items()}
             if any(cells[first_result:]):
                 with at(f"{path}: line {line}"):
-                    workload.add(outcome_of(problem_from_sizes, row, name or row["winnername"]))
+                    workload.add(call_of(problem_from_sizes, row, name or row["winnername"]))
             elif is_unfinished_line(path, line):
                 warn_cut_short(path, line)
             else:
@@ -62,5 +62,5 @@ def read_client_log(path: Path, options: Options) -> Reading:
             if (key := (row[1], name.partition("_MT")[0])) not in seen:
                 seen.add(key)
                 sizes = dict(zip(_COLUMNS, row[1].decode(errors="replace").split(",")[:4], strict=False))
-                workload.add(outcome_of(problem_from_sizes, sizes, name))
+                workload.add(call_of(problem_from_sizes, sizes, name))
     return Reading(f"Tensile client log; {BLAS_LAYOUT}", workload)

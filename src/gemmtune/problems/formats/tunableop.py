@@ -4,7 +4,7 @@ import re
 
 from gemmtune.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError
-from gemmtune.problems.formats.reading import Calls, LineFormat, outcome_of, problem_of_call
+from gemmtune.problems.formats.reading import Calls, LineFormat, call_of, problem_of_call
 from gemmtune.problems.problem import Problem, stored_shapes
 
 _OPERATOR = re.compile(r"(?P<name>\w*?)TunableOp_(?P<types>\S+)_[NTC]{2}")
@@ -56,7 +56,7 @@ def _cells(text: str) -> list[str]:
 
 
 def _parse(text: str) -> Calls:
-    return outcome_of(problem_from_signature, *_cells(text)[:3]), 1
+    return call_of(problem_from_signature, *_cells(text)[:3]), 1
 
 
 def _is_whole(text: str, previous: str) -> bool:
