@@ -27,6 +27,8 @@ def test_types_in_any_spelling(spelling):
         ({"dtype": "fp16", "b_type": "e4m3"}, {"compute_input_type": "fp8"}),
         ({"ldc": 80}, {"ldd": 80, "c_equals_d": True}),
         ({"ldd": 80}, {"ldc": 64, "c_equals_d": False}),
+        ({"workspace": "1,5MiB"}, {"workspace": 3 << 19}),
+        ({"workspace": "0.125GiB"}, {"workspace": 1 << 27}),
         ({"workspace": "32 MiB", "trans_a": "c"}, {"workspace": 32 << 20, "trans_a": "T", "lda": 32}),
     ],
 )
@@ -42,6 +44,8 @@ def test_fields_that_follow_from_others(given, follows):
         ({"transA": "T"}, "no field 'transA'"),
         ({"trans_a": "X"}, "trans_a: 'X' is not one of n, t"),
         ({"alpha": float("inf")}, "alpha: inf is not a finite number"),
+        ({"workspace": "77,824KiB"}, "workspace: '77,824' is ambiguous"),
+        ({"workspace": "32.768 B"}, "workspace: '32.768' is ambiguous"),
         ({"d_type": "bf17"}, "d_type: unknown type 'bf17'"),
     ],
 )

@@ -19,6 +19,7 @@ Container = TypeVar("Container", list[Any], dict[Any, Any])
 _DECIMAL = re.compile(r"[-+]?\d{1,30}(?:[.,](?P<fraction>\d{0,30}))?(?:e(?P<exponent>[-+]?\d{1,2}))?", re.I)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s_])\d{3}(?:\1\d{3}){0,5}(?:(?!\1)[.,]0+)?")
 _TWO_READINGS = re.compile(r"[1-9]\d{0,2}(\.\d{3}|,000)")
+_TWO_READINGS_OF_A_FRACTION = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _BYTES = re.compile(r"(.*?)\s*([kmg]i?)?b", re.I)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -32,9 +33,7 @@ def parse_integer(value: object) -> int:
         if float(value).is_integer():
             return int(float(value))
     elif _TWO_READINGS.fullmatch(text):
-        raise GemmtuneError(
-            f"{text!r} is ambiguous: is {text[-4]!r} a decimal mark or a thousands separator?"
-        )
+        raise _ambiguous(text)
     elif grouped := _GROUPED.fullmatch(text):
         return int(re.split("[.,]", text.replace(grouped[1], ""))[0])
     elif decimal := _DECIMAL.fullmatch(text):
@@ -44,6 +43,10 @@ def parse_integer(value: object) -> int:
         if number == int(number):
             return int(number)
     raise GemmtuneError(f"{brief(value)} is not a whole number")
+
+
+def _ambiguous(text: str) -> GemmtuneError:
+    return GemmtuneError(f"{text!r} is ambiguous: is {text[-4]!r} a decimal mark or a thousands separator?")
 
 
 def parse_whole(value: object) -> int:
@@ -82,6 +85,8 @@ def parse_bytes(value: object) -> int | None:
     if value is None:
         return None
     if sized := _BYTES.fullmatch(str(value).strip()[:60]):
+        if _TWO_READINGS_OF_A_FRACTION.fullmatch(sized[1]):
+            raise _ambiguous(sized[1])
         return parse_whole(round(Decimal(parse_real(sized[1])) * _UNITS[(sized[2] or "").lower()]))
     return parse_whole(value)
 
