@@ -100,11 +100,6 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         write_rows(stream, header, rows)
 
 
-def unescaped(cell: str) -> str:
-    """Without the apostrophe that `write_rows` puts before what looks like a formula."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
-
-
 @lru_cache(maxsize=4096)
 def _text(cell: str) -> str:
     # The csv module leaves a carriage return unquoted, where it would start a row.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from gemmtune.csvio import unescaped, write_csv
+from gemmtune.csvio import write_csv
 from gemmtune.errors import GemmtuneError
 from gemmtune.outcome import Outcome
 from gemmtune.problems.columns import PROBLEM_COLUMNS, read_problem_rows
@@ -34,7 +34,7 @@ def read_winners(folder: Path) -> dict[Problem, str]:
     if not path.is_file():
         raise GemmtuneError(f"previous: {folder} holds no {SELECTION.name}, so it is not a finished run")
     return {
-        problem.canonical()._replace(workspace=None): unescaped(cells["winner"])
+        problem.canonical()._replace(workspace=None): cells["winner"].removeprefix("'")
         for problem, cells in read_problem_rows(path)
         if cells.get("winner")
     }

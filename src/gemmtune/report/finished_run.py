@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gemmtune.csvio import unescaped
 from gemmtune.errors import GemmtuneError, at
 from gemmtune.measure.statistics import MIN_PAIRS
 from gemmtune.problems.columns import read_problem_rows
@@ -63,14 +62,17 @@ def _parse_result(cells: Mapping[str, str]) -> Result:
             time_us = parse_named(f"{role}_us", cell, parse_real)
             if time_us <= 0:
                 raise GemmtuneError(f"{role}_us is {cell}, and a time must be above 0")
-            timed[role] = Timed(unescaped(cells[role]), time_us, math.nan)
+            timed[role] = Timed(cells[role], time_us, math.nan)
     return Result(parse_named("calls", cells["calls"], parse_whole), cells["verdict"], timed)
 
 
 def _scatter(rows: pd.DataFrame, solution: str) -> float:
     """From the quartiles of the most careful stage with enough samples, so an outlier does not count."""
     times_us = rows["time_us"].to_numpy()
-    own = np.asarray(rows["solution"].array == solution) & np.isfinite(times_us)
+    # In the CSV, an apostrophe keeps a spreadsheet from reading a name as a formula.
+    names = rows["solution"].array
+    own = np.asarray(names == solution)
+    own = (own if own.any() else np.asarray(names == solution.removeprefix("'"))) & np.isfinite(times_us)
     stages = np.asarray(rows["stage"].array[own])
     for stage in (Stage.CONFIRM, Stage.PLAYOFF, Stage.SEARCH):
         samples_us = times_us[own][stages == stage.value]
