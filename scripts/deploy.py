@@ -1,6 +1,5 @@
-from gemmtune.step import step
-
 from gemmtune.deploy.shipping import deploy
+from gemmtune.step import step
 
 with step(snakemake) as run:
     deploy(run)

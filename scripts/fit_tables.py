@@ -1,5 +1,4 @@
 from gemmtune.step import step
-
 from gemmtune.tables.fit import fit_tables
 
 with step(snakemake) as run:
