@@ -30,8 +30,11 @@ class Outcome:
     challenger: Solution | None = None  # the best solution other than the pick, whether or not it won
     challenger_us: float | None = None
     note: str = ""
+    unchecked: bool = False  # nobody compared the winner's output with a reference, as in a plain table
 
     @property
     def ships(self) -> bool:
         """Whether the winner is proven better than what the library would do."""
-        return self.verdict == Verdict.WIN or (self.verdict == Verdict.NO_PICK and self.pick is None)
+        # Without a pick to beat, all that speaks for a winner is that it works.
+        fills_a_gap = self.verdict == Verdict.NO_PICK and self.pick is None and not self.unchecked
+        return self.verdict == Verdict.WIN or fills_a_gap

@@ -74,6 +74,13 @@ def test_without_picks_the_best_single_kernel_stands_in(tmp_path):
     assert (second.winner.name, second.speedup, first.ships) == ("own", 1, False)
 
 
+def test_a_problem_whose_pick_is_not_marked_ships_nothing(tmp_path):
+    frame = recording(6)
+    frame.loc[frame.m == 64, "is_pick"] = False
+    outcome = replay(saved(frame, tmp_path)).outcomes[0]
+    assert (outcome.verdict, outcome.winner.name, outcome.ships) == ("no_pick", "fast", False)
+
+
 def test_a_spreadsheets_saving_gives_the_same_result(tmp_path):
     clean = replay(saved(recording(6), tmp_path)).outcomes
     text = recording(6).rename(columns=str.upper).to_csv(index=False, sep=";", decimal=",")

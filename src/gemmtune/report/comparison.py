@@ -52,8 +52,9 @@ def judge(
         outcome = replace(outcome, pick=solution_in(rows, pick), pick_us=pick_us)
         outcome = _against_pick(outcome, speedup, min_gain, stand_in is not None)
     assert outcome.winner
-    rank = rows["rank"][rows["solution"] == outcome.winner.name].min()
-    return replace(outcome, winner_rank=None if pd.isna(rank) else int(rank))
+    own = rows[rows["solution"] == outcome.winner.name]
+    rank, checked = own["rank"].min(), (own["status"] == Status.CHECKED).any()
+    return replace(outcome, winner_rank=None if pd.isna(rank) else int(rank), unchecked=not checked)
 
 
 def _against_pick(outcome: Outcome, speedup: Speedup | None, min_gain: float, is_stand_in: bool) -> Outcome:
@@ -84,7 +85,7 @@ def _without_working_pick(
         outcome, verdict=Verdict.NO_PICK, winner=outcome.challenger, winner_us=outcome.challenger_us
     )
     if pick is None:
-        return replace(outcome, note="the library offers no solution")
+        return replace(outcome, note="the library offers no solution, or the recording names none")
     faults = rows["status"][(rows["solution"] == pick) & rows["status"].isin(FAULTS)]
     if len(faults) and not stand_in:
         return replace(outcome, note=f"the pick is {faults.iloc[0]}: {pick}")
