@@ -1,4 +1,4 @@
 # The default run: a small demonstration that suits any machine. README.md beside this file explains each key.
 backend: auto
 problems:
-  - {m: [64, 200, 512, 768], n: [4, 50, 192], k: [64, 160, 320, 500]}
+  - {m: [40, 200, 768], n: [1, 4, 16, 192], k: [64, 160, 320, 500]}
