@@ -59,6 +59,8 @@ def test_what_cannot_run_is_named(backend):
     assert "only fp32" in backend.objection(Problem.create(m=8, n=8, k=8, dtype="bf16"))
     with pytest.raises(UnsupportedProblemError, match="too large for the device"):
         backend.open(Problem.create(m=2**20, n=2**20, k=2**20, dtype="fp32"))
+    with pytest.raises(UnsupportedProblemError, match=r"a workspace of 65536\.0 GiB"):
+        backend.open(Problem.create(m=8, n=8, k=8, dtype="fp32", workspace=2**46))
     with closing(backend.open(Problem.create(m=8, n=8, k=8, dtype="fp32"))) as bench:
         assert bench.check(bench.gemm.pick().name) is None
 

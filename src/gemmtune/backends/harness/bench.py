@@ -68,9 +68,12 @@ class Harness:
                 self.validator.release()
                 for pool in self.pools.values():
                     pool.release()
+                for buffer in self._extras.values():
+                    buffer.release()
         size_gib = sum(problem.layout(operand).span_bytes for operand in "abd") / 2**30
         raise UnsupportedProblemError(
-            f"too large for the device: {size_gib:.1f} GiB of operands, needed twice"
+            f"too large for the device: {size_gib:.1f} GiB of operands, needed twice,"
+            f" and a workspace of {(problem.workspace or 0) / 2**30:.1f} GiB"
         )
 
     def _reserve(self, problem: Problem) -> None:
