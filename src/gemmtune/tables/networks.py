@@ -10,6 +10,7 @@ from gemmtune.tables.measurements import Matrix
 
 _SCHEDULE = ((4e-3, 0.55), (1.2e-3, 0.3), (3e-4, 0.15))  # learning rates, and their shares of the steps
 _BATCH_ROWS = 256
+_LEAST_WEIGHT = 1e-12
 
 
 def train_network(
@@ -36,6 +37,9 @@ def train_network(
                 max_iter=math.ceil(share * steps / math.ceil(len(inputs) / batch_rows)),
             )
             network.fit(inputs, targets if targets.shape[1] > 1 else targets.ravel())
+            # Decay takes an unused weight to a subnormal number, which Intel CPUs multiply far more slowly.
+            for weights in network.coefs_:
+                weights[abs(weights) < _LEAST_WEIGHT] = 0
     return list(zip(network.coefs_, network.intercepts_, strict=True))
 
 
