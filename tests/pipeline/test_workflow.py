@@ -17,7 +17,7 @@ from gemmtune.library import load_library
 from gemmtune.problems import Problem
 
 ROOT = Path(__file__).parents[2]
-SMALL = {"backend": "cpu", "problems": [{"m": [48, 200], "n": [1, 40], "k": 96}]}
+SMALL = {"backend": "cpu", "cache": "hot", "problems": [{"m": [48, 200], "n": [1, 40], "k": 96}]}
 
 
 def journals(folder):
@@ -65,7 +65,7 @@ def test_the_default_run_then_nothing_then_one_more_problem(tmp_path):
     config.write_text(
         (ROOT / "config" / "config.yaml").read_text() + "  - {m: 96, n: 24, k: 128}\nmin_gain: 0.1\n"
     )
-    snakemake("--configfile", str(config))
+    snakemake("--configfile", str(config), "--until", "compare")
     after = journals(tmp_path)
     assert len(after) == len(before[0]) + 1
     assert [name for name, content in before[0].items() if after[name] != content] == []
