@@ -65,7 +65,7 @@ def test_the_default_run_then_nothing_then_one_more_problem(tmp_path):
     config.write_text(
         (ROOT / "config" / "config.yaml").read_text() + "  - {m: 96, n: 24, k: 128}\nmin_gain: 0.1\n"
     )
-    snakemake("--configfile", str(config), "--until", "compare")
+    snakemake("--configfile", str(config))
     after = journals(tmp_path)
     assert len(after) == len(before[0]) + 1
     assert [name for name, content in before[0].items() if after[name] != content] == []
