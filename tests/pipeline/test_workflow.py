@@ -48,11 +48,16 @@ def test_the_default_run_then_nothing_then_one_more_problem(tmp_path):
     assert len(selection) == 48 and set(selection.verdict) <= {"win", "tie"}
     assert (selection[selection.verdict == "win"].speedup_low > 1).all()
     assert (timings[timings.stage == "search"].groupby("problem_id").solution.nunique() == 32).all()
-    assert json.loads((results / "summary.json").read_text())["provenance"]["backend"] == "cpu"
+    summary = json.loads((results / "summary.json").read_text())
+    assert summary["provenance"]["backend"] == "cpu"
     assert {"pick_vs_winner", "selection_map", "winner_rank"} <= {
         path.stem for path in results.glob("plots/*")
     }
-    assert {"Equality", "Prediction"} <= {path.parent.name for path in results.glob("*/*/*/*.yaml")}
+    assert len(list(results.glob("logic/*/Equality/*.yaml"))) == 1
+    # The timings decide whether it passes, and whether another table that passed is surer.
+    (score,) = (table for table in summary["tables"]["tables"] if table["kind"] == "Prediction")
+    place = "logic/*" if score["active"] else "logic/*/Experimental" if score["passed"] else "rejected/*"
+    assert list(results.glob(f"{place}/Prediction/*.yaml")) == [results / score["file"]]
     selector = load_library(results / "logic").selector()
     for row in selection.itertuples():
         assert selector.best(Problem.create(m=row.m, n=row.n, k=row.k, dtype="fp32")).name == row.winner
@@ -65,11 +70,19 @@ def test_the_default_run_then_nothing_then_one_more_problem(tmp_path):
     config.write_text(
         (ROOT / "config" / "config.yaml").read_text() + "  - {m: 96, n: 24, k: 128}\nmin_gain: 0.1\n"
     )
-    snakemake("--configfile", str(config))
+    snakemake("--configfile", str(config), "--until", "compare")
     after = journals(tmp_path)
     assert len(after) == len(before[0]) + 1
     assert [name for name, content in before[0].items() if after[name] != content] == []
     assert len(pd.read_csv(results / "selection.csv")) == 49
+
+    # Scoring the refitted tables may ask for samples of the old problems too. Nothing else may.
+    snakemake("--configfile", str(config))
+    assert journals(tmp_path).keys() == after.keys()
+    assert all(journals(tmp_path)[name].startswith(content) for name, content in after.items())
+    later = pd.read_parquet(results / "timings.parquet")
+    assert later.problem_id.nunique() == 49
+    assert len(later.query("stage != 'tables' and m != 96")) == len(timings.query("stage != 'tables'"))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
