@@ -32,6 +32,13 @@ def test_a_true_gain_of_five_percent_is_found_and_not_overstated(tmp_path):
     assert sum(gains) / len(gains) == pytest.approx(1.05, abs=0.003)
 
 
+def test_the_same_samples_give_the_same_race(tmp_path):
+    first, second = Script(EQUAL, noise=0.03), Script(EQUAL, noise=0.03)
+    find_finalists(trial_of(first, tmp_path / "first"))
+    find_finalists(trial_of(second, tmp_path / "second"))
+    assert first.launched == second.launched
+
+
 def test_slow_candidates_get_one_look(tmp_path):
     times_us = {"pick": 100, **{f"k{number}": 90 + 10 * number for number in range(50)}}
     outcome, rows = tune(Script(times_us, noise=0.01), tmp_path)

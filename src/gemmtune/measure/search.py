@@ -14,7 +14,7 @@ FINALISTS = 5
 _KERNELS_EXPANDED = 24
 _FIRST_CUT_RATIO = 1.15  # two single looks at one kernel differ by 12 % once in a hundred
 _MAX_LOOKS = 8
-_CUT_DEVIATIONS = 2.5
+_CUT_DEVIATIONS = 3  # wide, because the leader of a large field is the luckiest of many
 _LOOK_ALLOWANCE_US = 100_000  # a field that costs more than this to look at is halved as well
 _CARRY_ROUNDS = 12
 
@@ -68,10 +68,11 @@ def race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> lis
         return []
     limit_us = _FIRST_CUT_RATIO * first_look_us[ranked[0]]
     racers = _still_racing(ranked, sum(first_look_us[name] <= limit_us for name in ranked), first_look_us)
-    logs = {name: [math.log(time_us)] for name, time_us in first_look_us.items()}
+    logs = {name: [math.log(first_look_us[name])] for name in racers}
     for look in range(1, _MAX_LOOKS):
+        shuffled = random.Random(look).sample(racers, len(racers))
         # The pick always runs, so that each look can be read against it.
-        times_us = trial.screen(look, trial.working([*random.sample(racers, len(racers)), pick]))
+        times_us = trial.screen(look, trial.working([*shuffled, pick]))
         racers = trial.working(racers)
         if not racers:
             return race(trial, {name: first_look_us[name] for name in trial.working(first_look_us)}, pick)
