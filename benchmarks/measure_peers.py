@@ -16,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import geometric_mean
 
+import numpy as np
 from retiming import fresh_trial, speedups_over_pick
 
 from gemmtune.backends.harness import Harness
@@ -86,44 +87,54 @@ def our_search(worker, problem, names):
     return judge(problem, 1, rows, min_gain=0).winner.name, raced - started, confirmed - started
 
 
+def loaded_candidates(worker, problem, most):
+    """The pick goes first, which gives the peers a good time to beat from the start."""
+    with fresh_trial(worker, problem) as trial:
+        kernels = trial.listed("kernels")
+        chosen = random.Random(0).sample(kernels, min(most, len(kernels)))
+        return list(trial.screen(0, trial.working([trial.pick(), *chosen])))
+
+
+def take_turn(worker, peer, problem, names):
+    """The peer's seconds, ours without and with confirmation, and the two winners' speeds over the pick."""
+    started = time.perf_counter()
+    theirs = worker.call(None, "peer_search", peer, problem, names, timeout_s=3600)
+    their_s = time.perf_counter() - started
+    worker.call(problem._replace(workspace=0), "screen", [], timeout_s=60)  # forgets probes and launchers
+    ours, race_s, whole_s = our_search(worker, problem, names)
+    speedups = speedups_over_pick(worker, problem, [ours, theirs])
+    return their_s, race_s, whole_s, speedups[theirs], speedups[ours]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="cublaslt")
     parser.add_argument("--geko-candidates", type=int, default=150, help="each costs it 40 to 80 ms")
+    parser.add_argument("--turns", type=int, default=5, help="beside TunableOp; the medians count")
     arguments = parser.parse_args()
     search_path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
     worker = Worker("measure_peers:WithPeers", (arguments.backend,), os.environ | {"PYTHONPATH": search_path})
     dtype = "fp32" if arguments.backend == "cpu" else "bf16"
     print(worker.provenance.device)
+    contests = (("GEKO", arguments.geko_candidates, 1), ("TunableOp", math.inf, arguments.turns))
     with closing(worker):
-        for peer, most in (("GEKO", arguments.geko_candidates), ("TunableOp", math.inf)):
-            race_ratios, whole_ratios, quality = [], [], []
+        for peer, most, turns in contests:
+            ratios = []
             for m, n, k in SIZES[: 1 if dtype == "fp32" else None]:
                 problem = Problem.create(m=m, n=n, k=k, dtype=dtype, trans_a="T", workspace=32 * 2**20)
-                with fresh_trial(worker, problem) as trial:
-                    # The pick goes first, which gives the peers a good time to beat from the start.
-                    kernels = trial.listed("kernels")
-                    chosen = random.Random(0).sample(kernels, min(most, len(kernels)))
-                    names = trial.working([trial.pick(), *chosen])
-                    names = list(trial.screen(0, names))  # loads them, for both sides
-                started = time.perf_counter()
-                theirs = worker.call(None, "peer_search", peer, problem, names, timeout_s=3600)
-                their_s = time.perf_counter() - started
-                worker.call(problem._replace(workspace=0), "screen", [], timeout_s=60)  # forgets its probes
-                ours, race_s, whole_s = our_search(worker, problem, names)
-                speedups = speedups_over_pick(worker, problem, [ours, theirs])
-                race_ratios.append(their_s / race_s)
-                whole_ratios.append(their_s / whole_s)
-                quality.append(speedups[ours] / speedups[theirs])
+                names = loaded_candidates(worker, problem, most)
+                results = [take_turn(worker, peer, problem, names) for _ in range(turns)]
+                their_s, race_s, whole_s, their_speed, our_speed = np.median(results, axis=0)
+                ratios.append((their_s / race_s, their_s / whole_s, our_speed / their_speed))
                 print(
                     f"{problem.label}, {len(names)} candidates: "
-                    f"{peer} {their_s:.2f} s for {speedups[theirs]:.3f}x;"
-                    f" ours {race_s:.2f} s ({whole_s:.2f} s confirmed) for {speedups[ours]:.3f}x"
+                    f"{peer} {their_s:.3f} s for {their_speed:.3f}x;"
+                    f" ours {race_s:.3f} s ({whole_s:.3f} s confirmed) for {our_speed:.3f}x"
                 )
+            race_ratio, whole_ratio, quality = map(geometric_mean, zip(*ratios, strict=True))
             print(
-                f"against {peer}: {geometric_mean(race_ratios):.1f} times faster"
-                f" ({geometric_mean(whole_ratios):.1f} with confirmation),"
-                f" with winners at {geometric_mean(quality):.3f} times the speed"
+                f"against {peer}: {race_ratio:.2f} times faster ({whole_ratio:.2f} with confirmation),"
+                f" with winners at {quality:.3f} times the speed"
             )
 
 

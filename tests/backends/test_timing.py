@@ -7,6 +7,7 @@ from gemmtune.backends.cpu.runtime import HostRuntime
 from gemmtune.backends.harness import timer
 from gemmtune.backends.harness.buffers import Pool, rotation_bytes
 from gemmtune.backends.harness.timer import Job, Timer
+from gemmtune.backends.protocol import RefusedError
 
 
 class QueueModel:
@@ -56,8 +57,19 @@ def test_short_kernels_are_timed_without_the_hosts_cost_or_their_loading(monkeyp
 
         return Job(launch)
 
-    times_us = Timer(device).time_us([job(number) for number in range(600)])
-    assert times_us == pytest.approx([3 + number % 4 for number in range(600)])
+    times_us = Timer(device).time_us([job(number) for number in range(2400)])
+    assert times_us == pytest.approx([3 + number % 4 for number in range(2400)])
+
+
+def test_preparing_is_outside_the_sample_and_may_be_refused(monkeypatch):
+    device = QueueModel()
+    monkeypatch.setattr(timer, "time", device)
+
+    def refuse():
+        raise RefusedError
+
+    prepared = Job(lambda: device.queue(5), prepare=lambda: device.queue(7, host_us=30))
+    assert Timer(device).time_us([prepared, prepared._replace(prepare=refuse), prepared]) == [5, None, 5]
 
 
 @pytest.mark.parametrize("span_bytes", [4000, 3 * 2**20, 20 * 2**20])

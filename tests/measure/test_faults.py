@@ -86,7 +86,7 @@ def test_a_hung_worker_dies_with_its_killed_parent():
     assert select.select([ended], [], [], 30)[0]
 
 
-MANY = {"pick": 100, **{f"k{number}": 90 + number for number in range(1000)}}
+MANY = {"pick": 100, **{f"k{number}": 90 + number for number in range(4000)}}
 
 
 def test_a_journal_cut_anywhere_repeats_only_what_was_lost(tmp_path):
@@ -101,13 +101,13 @@ def test_a_journal_cut_anywhere_repeats_only_what_was_lost(tmp_path):
         trial.screen(0, MANY)
         assert set(script.launched) == MANY.keys() - kept
         assert Journal(tmp_path, PROBLEM).samples_us(Stage.SEARCH, "look 0").keys() == MANY.keys()
-    assert len(kept) > 900
+    assert len(kept) > 2900
 
 
 def test_a_full_disk_loses_one_batch_at_most(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     first = Script(MANY)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (6000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (24_000, limits[1]))
     try:
         with pytest.raises(OSError, match="too large"):
             find_finalists(trial_of(first, tmp_path))
@@ -115,9 +115,9 @@ def test_a_full_disk_loses_one_batch_at_most(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     second = Script(MANY)
     assert find_finalists(trial_of(second, tmp_path))[0] == "k0"
-    slow = {f"k{number}" for number in range(50, 1000)}
-    assert len(slow & set(first.launched)) > 240
-    assert len(slow & set(first.launched) & set(second.launched)) <= 240
+    slow = {f"k{number}" for number in range(50, 4000)}
+    assert len(slow & set(first.launched)) > 1000
+    assert len(slow & set(first.launched) & set(second.launched)) <= 1000
 
 
 def test_a_newer_journal_is_refused(tmp_path):

@@ -14,7 +14,7 @@ from gemmtune.measure.worker import WorkerFaultError
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution, Stage, Status
 
-_BATCH_SOLUTIONS = 240
+_BATCH_SOLUTIONS = 1000
 _BATCH_US = 100_000
 _SLOWEST_RATIO = 500  # the worst valid kernels are about 300 times slower than the best
 _UNEXPLAINED_FAULTS = 3
@@ -117,7 +117,8 @@ class Trial:
 
     def working(self, names: Iterable[str | None]) -> list[str]:
         """Each name once, less those that have failed."""
-        return [name for name in dict.fromkeys(names) if name is not None and not self.journal.failed(name)]
+        failed = set(filter(self.journal.failed, self.journal.statuses))
+        return [name for name in dict.fromkeys(names) if name is not None and name not in failed]
 
     def refuse(self, stage: Stage, name: str) -> None:
         self._mark(stage, name, Status.REFUSED, "the library does not run it on this problem")

@@ -4,21 +4,14 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from gemmtune.backends.harness.buffers import Buffer, Pool
 from gemmtune.backends.harness.elements import numpy_type, repeat_on_device
 from gemmtune.backends.harness.reference import Reference
 from gemmtune.backends.harness.timer import Job, Timer
 from gemmtune.backends.harness.validation import Validator
-from gemmtune.backends.protocol import (
-    Conditions,
-    Extras,
-    Launch,
-    Library,
-    RefusedError,
-    UnsupportedProblemError,
-)
+from gemmtune.backends.protocol import Conditions, Extras, Library, UnsupportedProblemError
 from gemmtune.problems.problem import Problem
 
 # A sample is the mean of as many launches as fill this time, which dilutes the events' own cost.
@@ -29,6 +22,7 @@ _COMPARE_MAX_LAUNCHES = 20
 # A lone first launch is a rough sample. It is kept as it is only when it is this far behind the best one.
 _HOPELESS_RATIO = 1.15
 _FIRST_LAUNCH_US = 1.2
+_KEPT_LAUNCHERS = 4096
 
 
 class Harness:
@@ -114,6 +108,7 @@ class HarnessBench:
         self._problem = problem
         self._reference = reference
         self.gemm = harness.library.pose(problem, extras)
+        self._launcher = lru_cache(_KEPT_LAUNCHERS)(self.gemm.launcher)
         self._probed_us: dict[str, float | None] = {}
         self._best_us = math.inf
         self._screen_launches = 0
@@ -166,7 +161,7 @@ class HarnessBench:
         return [samples_us[name][1:] if len(samples_us[name]) > rounds else None for name in names]
 
     def check(self, name: str) -> str | None:
-        return self._harness.validator.fault(self._problem, self._reference, self.gemm.launcher(name))
+        return self._harness.validator.fault(self._problem, self._reference, self._launcher(name))
 
     def close(self) -> None:
         self.gemm.close()
@@ -174,24 +169,17 @@ class HarnessBench:
     def _probe(self, names: Sequence[str]) -> set[str]:
         """Launch once each solution that has not run yet, which also loads it. Return their names."""
         unseen = [name for name in dict.fromkeys(names) if name not in self._probed_us]
-        jobs = {}
-        for name in unseen:
-            try:
-                jobs[name] = self._job(name, 1, warm_up=False)
-            except RefusedError:
-                self._probed_us[name] = None
-        times_us = self._harness.timer.time_us(list(jobs.values()))
-        self._probed_us.update(zip(jobs, times_us, strict=True))
+        times_us = self._harness.timer.time_us([self._job(name, 1, warm_up=False) for name in unseen])
+        self._probed_us.update(zip(unseen, times_us, strict=True))
         self._best_us = min([self._best_us, *(time_us for time_us in times_us if time_us is not None)])
         return set(unseen)
 
     def _job(self, name: str, count: int, warm_up: bool) -> Job:
-        launch = self.gemm.launcher(name)
-        return Job(
-            partial(self._launch, launch, count), partial(self._launch, launch, 1) if warm_up else None
-        )
+        """Preparing it builds the launcher, so that happens while the device runs earlier jobs."""
+        return Job(partial(self._launch, name, count), partial(self._launch, name, int(warm_up)))
 
-    def _launch(self, launch: Launch, count: int) -> None:
+    def _launch(self, name: str, count: int) -> None:
+        launch = self._launcher(name)
         a, b, c, d = self._harness.pools.values()
         for _ in range(count):
             output = d.take()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gemmtune.backends.protocol import RefusedError, Runtime
 
-_CHUNK_JOBS = 256
+_CHUNK_JOBS = 1024
 _ATTEMPTS = 3
 _LEAD_JOBS = 6  # how far the host tries to stay ahead of the device
 _STALL_JOBS = 16  # a stall lets it queue this many
@@ -14,7 +14,7 @@ _STALL_JOBS = 16  # a stall lets it queue this many
 
 class Job(NamedTuple):
     timed: Callable[[], None]
-    warm_up: Callable[[], None] | None = None
+    prepare: Callable[[], None] | None = None  # runs just before, outside the sample
 
 
 class Timer:
@@ -51,8 +51,8 @@ class Timer:
                 queued = []
             began = time.perf_counter()
             try:
-                if job.warm_up:
-                    job.warm_up()
+                if job.prepare:
+                    job.prepare()
                 runtime.record(start)
                 job.timed()
             except RefusedError:
