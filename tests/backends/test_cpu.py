@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from gemmtune import GemmtuneError
-from gemmtune.backends.cpu import kernels
+from gemmtune.backends.cpu import kernels, open_library
+from gemmtune.backends.harness import Harness
 from gemmtune.backends.protocol import UnsupportedProblemError
 from gemmtune.backends.registry import open_backend
 from gemmtune.problems import Problem
@@ -37,6 +38,24 @@ def test_every_kernel_passes_the_check_on_awkward_layouts(backend, trans_a, tran
     problem = Problem.create(m=99, n=53, k=270, trans_a=trans_a, trans_b=trans_b, dtype="fp32", **fields)
     with closing(backend.open(problem._replace(activation=activation))) as bench:
         assert {bench.check(solution.name) for solution in bench.gemm.kernels()} == {None}
+
+
+@pytest.mark.parametrize(
+    ("cache", "cache_bytes", "applies"), [("cold", 2**20, True), ("cold", 1000, False), ("hot", 2**20, False)]
+)
+def test_fresh_input_is_what_was_just_written_if_that_leaves_it_cached(
+    monkeypatch, cache, cache_bytes, applies
+):
+    library = open_library(None)
+    library.runtime.cache_bytes = cache_bytes
+    written, read = [], []
+    with closing(Harness(library, cache).open(Problem.create(m=8, n=16, k=32, dtype="fp32"))) as bench:
+        monkeypatch.setattr(library.runtime, "copy", lambda to, source, size: written.append((to, size)))
+        monkeypatch.setattr(bench, "_launcher", lambda name: lambda a, b, c, d: read.append((b, 16 * 32 * 4)))
+        samples_us = bench.compare_on_fresh_input(["one", "other"], 3)
+    assert [times and len(times) for times in samples_us] == [3 if applies else None] * 2
+    assert len(set(written)) == (8 if applies else 0)
+    assert written == read[2:]  # after the two launches that load them
 
 
 def test_the_pick_heads_a_ranking_that_depends_on_the_size(backend):

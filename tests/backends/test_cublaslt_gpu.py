@@ -45,3 +45,10 @@ def test_a_kernel_beside_itself_times_alike(backend):
     with bench_of(backend, Problem.create(m=512, n=8, k=1024, trans_a="T")) as bench:
         (samples_us,) = bench.compare([bench.gemm.pick().name], 30)
     assert median(samples_us[::2]) == pytest.approx(median(samples_us[1::2]), rel=0.05)
+
+
+def test_fresh_input_is_timed_and_leaves_the_product_right(backend):
+    with bench_of(backend, Problem.create(m=512, n=64, k=1024, trans_a="T")) as bench:
+        names = [solution.name for solution in bench.gemm.ranking()[:2]]
+        assert [len(samples_us) for samples_us in bench.compare_on_fresh_input(names, 10)] == [10, 10]
+        assert bench.check(names[0]) is None

@@ -30,7 +30,10 @@ class Script:
     picked: str | None = "pick"
     noise: float = 0
     drift: float = 0  # the clock swings by this share, every few hundred samples
-    faults: dict = field(default_factory=dict)  # crash, hang, wrong, refuse, or crash in company
+    faults: dict = field(
+        default_factory=dict
+    )  # crash, hang, wrong, refuse, crash in company, or crash on fresh input
+    fresh_input_us: dict = field(default_factory=dict)  # where it differs from `times_us`
     too_large: bool = False
     state: Conditions = field(default_factory=Conditions)
     build: str = "1"
@@ -101,6 +104,13 @@ class Script:
             for name in self.random.sample(names, len(names)):
                 samples[name].append(self.sample(name))
         return [times if all(times) else None for times in samples.values()]
+
+    def compare_on_fresh_input(self, names, rounds):
+        if any(self.faults.get(name) == "crash on fresh input" for name in names):
+            os.abort()
+        ratios = [self.fresh_input_us.get(name, self.times_us[name]) / self.times_us[name] for name in names]
+        samples = self.compare(names, rounds)
+        return [[ratio * time_us for time_us in times] for ratio, times in zip(ratios, samples, strict=True)]
 
     def check(self, name):
         return "D[0, 0] is 1, not 2" if self.faults.get(name) == "wrong" else None

@@ -29,6 +29,7 @@ TIMES_US = {"pick": 100, "bad": 50, "good": 80, "slow": 300}
         ("wrong", "wrong"),
         ("refuse", "refused"),
         ("crash in company", "crashed"),
+        ("crash on fresh input", "crashed"),
     ],
 )
 def test_a_fault_costs_one_candidate_and_becomes_a_row(tmp_path, monkeypatch, fault, status):

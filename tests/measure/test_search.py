@@ -39,6 +39,19 @@ def test_the_same_samples_give_the_same_race(tmp_path):
     assert first.launched == second.launched
 
 
+@pytest.mark.parametrize(
+    ("fresh_input_us", "winner"),
+    [({"best": 100.5}, "best"), ({"best": 106}, "second"), ({"pick": 85}, "pick")],
+)
+def test_a_finalist_that_is_slower_than_the_pick_on_fresh_input_gives_way(tmp_path, fresh_input_us, winner):
+    times_us = {"pick": 100, "best": 90, "second": 95}
+    outcome, rows = tune(Script(times_us, noise=0.001, fresh_input_us=fresh_input_us), tmp_path)
+    assert outcome.winner.name == winner
+    assert ("0.94x the pick when B was just written" in (outcome.note or "")) == (winner == "pick")
+    timed = rows[rows.status == "ok"]
+    assert list(timed.time_us) == pytest.approx(list(timed.solution.map(times_us)), rel=0.01)
+
+
 def test_slow_candidates_get_one_look(tmp_path):
     times_us = {"pick": 100, **{f"k{number}": 90 + 10 * number for number in range(50)}}
     outcome, rows = tune(Script(times_us, noise=0.01), tmp_path)

@@ -136,6 +136,9 @@ class Bench(Protocol):
     def compare(self, names: Sequence[str], rounds: int) -> list[list[float] | None]:
         """`rounds` careful samples of each, warmed up and taking turns."""
 
+    def compare_on_fresh_input(self, names: Sequence[str], rounds: int) -> list[list[float] | None]:
+        """Single launches in turns, each just after B was written. All None unless that leaves B cached."""
+
     def check(self, name: str) -> str | None:
         """What is wrong with the solution's output, if anything."""
 

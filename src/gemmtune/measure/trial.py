@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from gemmtune.backends.protocol import Conditions, RefusedError, UnsupportedProblemError
 from gemmtune.measure.journal import Journal
+from gemmtune.measure.statistics import Speedup, paired_speedup
 from gemmtune.measure.worker import WorkerFaultError
 from gemmtune.problems.problem import Problem
 from gemmtune.records import Solution, Stage, Status
@@ -99,6 +100,22 @@ class Trial:
             wanted = self.working(wanted)
         return {name: done[name] for name in wanted}
 
+    def compare_on_fresh_input(self, stage: Stage, pick: str, name: str, rounds: int) -> Speedup | None:
+        """The solution's speed-up when B was just written, where that can be told.
+
+        These samples are not cold, so they stay out of the rows that tables are fitted to.
+        """
+        fact = f"fresh input: {name}"
+
+        def measure(_: Sequence[str]) -> None:
+            samples_us = self._launch(2 * rounds, "compare_on_fresh_input", [pick, name], rounds)
+            self.journal.add_facts(**{fact: samples_us})
+
+        if fact not in self.journal.facts:
+            self._isolating_faults(stage, [name], measure)
+        pick_us, own_us = self.journal.facts.get(fact, (None, None))
+        return paired_speedup(pick_us, own_us) if pick_us and own_us else None
+
     def is_right(self, stage: Stage, name: str) -> bool:
         """Whether the solution's output matches the reference."""
 
@@ -122,6 +139,10 @@ class Trial:
 
     def refuse(self, stage: Stage, name: str) -> None:
         self._mark(stage, name, Status.REFUSED, "the library does not run it on this problem")
+
+    def pass_over(self, stage: Stage, name: str, reason: str) -> None:
+        """Record why a checked solution is not the challenger."""
+        self._mark(stage, name, Status.CHECKED, reason)
 
     def _isolating_faults(
         self, stage: Stage, names: Sequence[str], measure: Callable[[Sequence[str]], None]

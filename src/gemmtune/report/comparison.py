@@ -51,6 +51,9 @@ def judge(
     else:
         outcome = replace(outcome, pick=solution_in(rows, pick), pick_us=pick_us)
         outcome = _against_pick(outcome, speedup, min_gain, stand_in is not None)
+    passed_over = rows["detail"][rows["status"] == Status.CHECKED].dropna()
+    if outcome.verdict == Verdict.TIE and len(passed_over):
+        outcome = replace(outcome, note=f"a finalist was passed over: {passed_over.iloc[0]}")
     assert outcome.winner
     own = rows[rows["solution"] == outcome.winner.name]
     rank, checked = own["rank"].min(), (own["status"] == Status.CHECKED).any()

@@ -141,8 +141,7 @@ class HarnessBench:
         if not running:
             return [None] * len(names)
         count = _launches(self._best_us, _COMPARE_SAMPLE_US, _COMPARE_MAX_LAUNCHES)
-        # The first round only warms the device up.
-        turns = [name for _ in range(rounds + 1) for name in random.sample(running, len(running))]
+        turns = _turns(running, rounds)
         for pool in self._harness.pools.values():
             pool.move()
         jobs = [self._job(name, count, warm_up=not self._harness.cold) for name in turns]
@@ -151,17 +150,30 @@ class HarnessBench:
             job if graph is None else job._replace(timed=partial(self._runtime.replay, graph))
             for job, graph in zip(jobs, graphs, strict=True)
         ]
-        samples_us: dict[str, list[float]] = {name: [] for name in names}
-        for name, time_us in zip(turns, self._harness.timer.time_us(jobs), strict=True):
-            if time_us is not None:
-                samples_us[name].append(time_us / count)
+        times_us = [time_us and time_us / count for time_us in self._harness.timer.time_us(jobs)]
         for graph in graphs:
             if graph is not None:
                 self._runtime.destroy_graph(graph)
-        return [samples_us[name][1:] if len(samples_us[name]) > rounds else None for name in names]
+        return _samples_of(names, turns, times_us)
+
+    def compare_on_fresh_input(self, names: Sequence[str], rounds: int) -> list[list[float] | None]:
+        input_bytes = self._problem.layout("b").span_bytes
+        if not self._harness.cold or input_bytes > self._runtime.cache_bytes:
+            return [None] * len(names)
+        self._probe(names)
+        pool = self._harness.pools["b"]
+
+        def job(name: str) -> Job:
+            source, fresh = pool.take(), pool.take()
+            return Job(
+                partial(self._launch, name, 1, fresh), partial(self._runtime.copy, fresh, source, input_bytes)
+            )
+
+        turns = _turns(names, rounds)
+        return _samples_of(names, turns, self._harness.timer.time_us([job(name) for name in turns]))
 
     def check(self, name: str) -> str | None:
-        return self._harness.validator.fault(self._problem, self._reference, self._launcher(name))
+        return self._harness.validator.fault(self._problem, self._reference, self.gemm.launcher(name))
 
     def close(self) -> None:
         self.gemm.close()
@@ -178,12 +190,30 @@ class HarnessBench:
         """Preparing it builds the launcher, so that happens while the device runs earlier jobs."""
         return Job(partial(self._launch, name, count), partial(self._launch, name, int(warm_up)))
 
-    def _launch(self, name: str, count: int) -> None:
+    def _launch(self, name: str, count: int, b_address: int | None = None) -> None:
         launch = self._launcher(name)
         a, b, c, d = self._harness.pools.values()
         for _ in range(count):
             output = d.take()
-            launch(a.take(), b.take(), output if self._problem.c_equals_d else c.take(), output)
+            launch(a.take(), b_address or b.take(), output if self._problem.c_equals_d else c.take(), output)
+
+
+def _turns(names: Sequence[str], rounds: int) -> list[str]:
+    """Shuffled rounds, after one that only warms the device up."""
+    return [name for _ in range(rounds + 1) for name in random.sample(names, len(names))]
+
+
+def _samples_of(
+    names: Sequence[str], turns: Sequence[str], times_us: Sequence[float | None]
+) -> list[list[float] | None]:
+    """Each name's times without the warm-up round; None if it had no turn, or one was refused."""
+    samples_us: dict[str, list[float]] = {name: [] for name in names}
+    for name, time_us in zip(turns, times_us, strict=True):
+        if time_us is not None:
+            samples_us[name].append(time_us)
+    return [
+        samples_us[name][1:] if 0 < len(samples_us[name]) == turns.count(name) else None for name in names
+    ]
 
 
 def _launches(launch_us: float, sample_us: float, most: int) -> int:
