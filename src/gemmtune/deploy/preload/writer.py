@@ -76,6 +76,8 @@ def _lines(loader_lists: Mapping[str, str], table: Path) -> list[str]:
 def _notes(run: Run, ranges: Sequence[Entry], failed_ranges: int) -> list[str]:
     notes = [
         "Without TORCH_BLAS_PREFER_CUBLASLT, PyTorch asks cuBLASLt's heuristic only for layers with a bias.",
+        "The library adds a few microseconds of host time to each call. Use CUDA graphs where steps wait for "
+        "the host, or they can get slower.",
         "Set GEMMTUNE_REPORT=hits.csv to see which calls were served, and why the others were not.",
     ]
     if ranges:
