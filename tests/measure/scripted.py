@@ -30,9 +30,8 @@ class Script:
     picked: str | None = "pick"
     noise: float = 0
     drift: float = 0  # the clock swings by this share, every few hundred samples
-    faults: dict = field(
-        default_factory=dict
-    )  # crash, hang, wrong, refuse, crash in company, or crash on fresh input
+    # crash, hang, wrong, refuse, crash in company, or crash on fresh input
+    faults: dict = field(default_factory=dict)
     fresh_input_us: dict = field(default_factory=dict)  # where it differs from `times_us`
     too_large: bool = False
     state: Conditions = field(default_factory=Conditions)
