@@ -1,8 +1,7 @@
 """What tuning gains on fp8 serving and on training, timed by PyTorch in CUDA graphs. Needs an H100.
 
 The phases are `gemmtune tune`, a table of the best of the heuristic's own list, and turns between untouched
-processes and ones with either table. Recipes go through all phases a group at a time, the most telling first.
-A second run skips what is finished, and `tune` keeps what it has timed.
+processes and ones with either table. A later call can carry on with the phases that are left.
 """
 
 import argparse
@@ -23,7 +22,7 @@ import numpy as np
 
 from gemmtune.io.files import write_text
 from gemmtune.measure.harness import Harness
-from gemmtune.results.run import DEPLOY, TIMINGS
+from gemmtune.results.run import TIMINGS
 from gemmtune.results.timings import read_timings
 from gemmtune.vendors.nvidia.preload.library import LIBRARY_NAME, build_library, preloading
 from gemmtune.vendors.nvidia.preload.table import Entry, key_of, write_table
@@ -31,33 +30,34 @@ from gemmtune.vendors.nvidia.vendor import Nvidia
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples/pytorch"))
 
-from processes import Process, ask_all, running, untouched_environment
+from processes import GEMMTUNE, Process, ask_all, running, untouched_environment
 from turns import CONFIDENCE, Estimate, speedup, take_turns
 
 APPLICATION = Path(__file__).resolve().with_name("fp8_layers.py")
-GEMMTUNE = (sys.executable, "-m", "gemmtune")
-GROUPS = {"rows": ("row_wise", "row_wise_fast"), "others": ("per_tensor", "block"), "training": ("training",)}
+RECIPES = ("row_wise", "row_wise_fast", "per_tensor", "block", "training")
 TOKENS, TRAINING_TOKENS = (1, 32, 200, 1000, 4096), 2048
 TARGETS, LEAST_SPEEDUP = {"row_wise": 1.3, "row_wise_fast": 1.2}, 0.98
 SIDES = ("untouched", "tuned", "heuristic")
 MAX_ERROR = 0.03  # in relative norm
 HEURISTIC_ROUNDS = 5
 SAMPLE_US = 12_000
-# What each phase leaves in a group's folder.
-TUNED_TABLE, HEURISTIC_TABLE, SAMPLES = DEPLOY / "preload/table.csv", "heuristic/table.csv", "samples.json"
+HEURISTIC_TABLE = "heuristic/table.csv"
 
 Result = dict[str, Any]
 
 
-def jobs_of(group: str) -> list[str]:
-    counts = (TRAINING_TOKENS,) if group == "training" else TOKENS
-    return [f"{recipe}:{tokens}" for recipe in GROUPS[group] for tokens in counts]
+def jobs_of(arguments: argparse.Namespace) -> list[str]:
+    return [
+        f"{recipe}:{tokens}"
+        for recipe in arguments.recipes
+        for tokens in ([TRAINING_TOKENS] if recipe == "training" else arguments.tokens)
+    ]
 
 
-def tune(folder: Path, _: argparse.Namespace) -> None:
+def tune(folder: Path, arguments: argparse.Namespace) -> None:
     """A graph has fixed sizes, so no token range is timed. The turns below take the place of `verify`."""
     options = ["--directory", str(folder), "--runs", "0", "--config", "tables=none"]
-    command = [*GEMMTUNE, "tune", *options, "--", sys.executable, str(APPLICATION), *jobs_of(folder.name)]
+    command = [*GEMMTUNE, "tune", *options, "--", sys.executable, str(APPLICATION), *jobs_of(arguments)]
     subprocess.run(command, env=untouched_environment(), check=True)
 
 
@@ -101,10 +101,12 @@ def time(folder: Path, arguments: argparse.Namespace) -> None:
                 running(APPLICATION, [listed | {"GEMMTUNE_REPORT": str(folder / "hits-heuristic.csv")}])
             ),
         ]
-        for job in jobs_of(folder.name):
+        for job in jobs_of(arguments):
             results[job] = _time_job(job, processes, counters, arguments.seconds)
             print(f"{job}: {len(results[job]['layer_us'])} rounds", file=sys.stderr)
-    write_text(folder / SAMPLES, json.dumps(results))
+            write_text(folder / "samples.json", json.dumps(results))
+    if faults := report(results) + unserved(folder):
+        sys.exit("\n".join(faults))
 
 
 def _time_job(job: str, processes: list[Process], counters: list[Process], seconds: float) -> Result:
@@ -173,36 +175,26 @@ def unserved(folder: Path) -> list[str]:
             answers = Counter(row["answer"] for row in csv.DictReader(file))
         print(f"Problems by answer, {side}: {dict(answers)}", flush=True)
         if "hit" not in answers or answers.keys() - {"hit", "no_entry"}:
-            faults.append(f"{folder.name}: the {side} table served nothing, or not all that it holds")
+            faults.append(f"the {side} table served nothing, or not all that it holds")
     return faults
 
 
-PHASES = {"tune": (tune, TUNED_TABLE), "heuristic": (heuristic, HEURISTIC_TABLE), "time": (time, SAMPLES)}
+PHASES = {"tune": tune, "heuristic": heuristic, "time": time}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS), help="default: all")
-    parser.add_argument(
-        "--redo", nargs="+", choices=PHASES, default=[], help="phases to run even if finished"
-    )
+    parser.add_argument("--phases", nargs="+", choices=PHASES, default=list(PHASES), help="default: all")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=RECIPES, help="default: all")
+    parser.add_argument("--tokens", nargs="+", type=int, default=TOKENS, help="default: %(default)s")
     parser.add_argument("--folder", type=Path, default=Path("results/fp8"), help="default: %(default)s")
     parser.add_argument("--processes", type=int, default=4, help="on each side, 2 or more (default: 4)")
     parser.add_argument("--seconds", type=float, default=1.8, help="for each job's turns (default: 1.8)")
     arguments = parser.parse_args()
     if arguments.processes < 2:
         parser.error("an interval needs 2 or more processes on each side")
-    faults = []
-    for group in arguments.groups:
-        (folder := arguments.folder.absolute() / group).mkdir(parents=True, exist_ok=True)
-        is_stale = False
-        for name, (phase, output) in PHASES.items():
-            if is_stale := is_stale or name in arguments.redo or not (folder / output).exists():
-                (folder / SAMPLES).unlink(missing_ok=True)
-                phase(folder, arguments)
-        faults += report(json.loads((folder / SAMPLES).read_text()))
-        faults += unserved(folder)
-    sys.exit("\n".join(faults) or None)
+    for name in sorted(arguments.phases, key=list(PHASES).index):
+        PHASES[name](arguments.folder.absolute(), arguments)
 
 
 if __name__ == "__main__":

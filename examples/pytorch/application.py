@@ -1,6 +1,7 @@
-"""One side's process: runs a job when asked, by the clock or under the profiler."""
+"""Runs the jobs named as arguments once. Without any, it times jobs on request."""
 
 import re
+import sys
 import time
 import warnings
 
@@ -80,4 +81,7 @@ if __name__ == "__main__":
     warnings.filterwarnings("error", message=".*Will attempt to recover")
     warnings.filterwarnings("ignore", message=".*Profiler clears events")
     torch.set_grad_enabled(False)
-    serve(Application())
+    if not sys.argv[1:]:
+        serve(Application())
+    for job in sys.argv[1:]:
+        Application().load(job, "captured")

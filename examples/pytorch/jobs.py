@@ -6,19 +6,10 @@ from typing import NamedTuple
 
 import timm
 import torch
+from generate import LLAMA_3_2_1B
 from transformers import AutoModelForCausalLM, LlamaConfig, StaticCache
 
 DEVICE = "cuda"
-LLAMA_3_2_1B = {
-    "hidden_size": 2048,
-    "intermediate_size": 8192,
-    "num_hidden_layers": 16,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "vocab_size": 128_256,
-    "max_position_embeddings": 131_072,
-    "tie_word_embeddings": True,
-}
 # No length of a timed prompt was captured. Batch sizes are the application's settings, and stay.
 PROMPT_TOKENS = {"captured": 128, "timed": 173}
 PREFILL_TOKENS = {"captured": (128, 700, 1900, 4000), "timed": (211, 563, 1034, 1677, 2391, 2950, 3718)}

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+GEMMTUNE = (sys.executable, "-m", "gemmtune")
 # Untouched means without these.
 _SETTINGS = ("TORCH_BLAS_", "TORCH_CUBLASLT_", "CUBLAS", "PYTORCH_TUNABLEOP_", "GEMMTUNE_")
 

@@ -6,22 +6,19 @@ Needs an NVIDIA GPU with 80 GB (or fewer --processes), PyTorch, transformers and
 import argparse
 import csv
 import json
-import os
-import shutil
 import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from processes import Process, RequestError, ask_all, running, untouched_environment
+from processes import GEMMTUNE, Process, RequestError, ask_all, running, untouched_environment
 from turns import CONFIDENCE, speedup, take_turns
 
-from gemmtune.vendors.nvidia.preload.library import LIBRARY_NAME, capture_variables, preloading
-
-APPLICATION = Path(__file__).with_name("application.py")
+APPLICATION = Path(__file__).resolve().with_name("application.py")
 # Each job's share of the time by the clock. The noisiest gets the most.
 JOBS = {"generate": 4, "graphed_decode": 1, "prefill": 2, "training_step": 2, "vit": 1}
 PROFILED_SHARE = 0.25
@@ -29,25 +26,15 @@ MAX_OUTPUT_DIFFERENCE = 0.05  # in relative norm; bf16 rounds each of some hundr
 LOADING_AT_ONCE = 2  # of the training step, which needs some 10 GB more
 
 
-def capture(arguments: argparse.Namespace) -> None:
-    shutil.rmtree(folder := arguments.folder / "calls", ignore_errors=True)
-    variables = capture_variables(folder, os.environ)
-    with running(APPLICATION, [variables] * len(arguments.jobs)) as processes:
-        ask_all(processes, [("load", job, "captured") for job in arguments.jobs])
-
-
 def tune(arguments: argparse.Namespace) -> None:
-    config = {"problems": ["calls/*.csv"]} | ({"budget": arguments.budget} if arguments.budget else {})
-    (arguments.folder / "config.yaml").write_text(json.dumps(config))
-    command = [sys.executable, "-m", "gemmtune", "run", "config.yaml"]
-    subprocess.run(command, cwd=arguments.folder, env=untouched_environment(), check=True)
+    """The turns below take the place of `verify`, since they time other prompts."""
+    options = ["--directory", str(arguments.folder), "--runs", "0", "--config", f"budget={arguments.budget}"]
+    command = [*GEMMTUNE, "tune", *options, "--", sys.executable, str(APPLICATION), *arguments.jobs]
+    subprocess.run(command, env=untouched_environment(), check=True)
 
 
 def time(arguments: argparse.Namespace) -> None:
-    deployed, jobs, count = arguments.folder / "results/deploy/preload", arguments.jobs, arguments.processes
-    if not deployed.is_dir():
-        sys.exit(f"{deployed} is missing: nothing was tuned, or nothing won")
-    tuned = preloading(deployed / LIBRARY_NAME, os.environ) | {"GEMMTUNE_TABLE": str(deployed / "table.csv")}
+    jobs, count, tuned = arguments.jobs, arguments.processes, [*GEMMTUNE, "exec", str(arguments.folder)]
     reports = {job: arguments.folder / f"hits-{job}.csv" for job in jobs}
     results: dict[str, dict[str, Any]] = {job: {} for job in jobs}
 
@@ -59,15 +46,12 @@ def time(arguments: argparse.Namespace) -> None:
             results[job]["error"] = str(error)
         (arguments.folder / "proof.json").write_text(json.dumps(results, indent=1))
 
-    with running(APPLICATION, [{}] * count + [tuned] * count) as processes:
-        # Counting has a cost of its own, so it has its own processes.
-        with running(
-            APPLICATION, [tuned | {"GEMMTUNE_REPORT": str(reports[job])} for job in jobs]
-        ) as counters:
-            for job, counter in zip(jobs, counters, strict=True):
-                counter.send("load", job, "timed")
-            for counter in counters:
-                counter.receive()
+    with ExitStack() as stack:
+        processes = [
+            *stack.enter_context(running(APPLICATION, [{}] * count)),
+            *stack.enter_context(running(APPLICATION, [{}] * count, [*tuned, "--"])),
+        ]
+        _count_calls(tuned, reports)
         for job in jobs:
             seconds = (1 - PROFILED_SHARE) * arguments.seconds * JOBS[job] / sum(map(JOBS.get, jobs))
             attempt(job, _by_the_clock, processes, seconds)
@@ -79,6 +63,19 @@ def time(arguments: argparse.Namespace) -> None:
     print(table(results))
     if faults := [f"{job}: {fault}" for job, result in results.items() if (fault := fault_of(result))]:
         sys.exit("\n".join(faults))
+
+
+def _count_calls(tuned: list[str], reports: dict[str, Path]) -> None:
+    """Counting has a cost of its own, so it has its own processes."""
+    with ExitStack() as stack:
+        counters = []
+        for job, report in reports.items():
+            counters += stack.enter_context(
+                running(APPLICATION, [{}], [*tuned, "--report", str(report), "--"])
+            )
+            counters[-1].send("load", job, "timed")
+        for counter in counters:
+            counter.receive()
 
 
 def _load(job: str, processes: list[Process]) -> None:
@@ -146,7 +143,7 @@ def table(results: dict[str, dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
-PHASES = {"capture": capture, "tune": tune, "time": time}
+PHASES = {"tune": tune, "time": time}
 
 
 def main() -> None:
@@ -154,7 +151,7 @@ def main() -> None:
     parser.add_argument("--phases", nargs="+", choices=PHASES, default=list(PHASES), help="default: all")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS), help="default: all")
     parser.add_argument("--folder", type=Path, default=Path("results/pytorch"), help="default: %(default)s")
-    parser.add_argument("--budget", help="for tuning, as in the config (default: none)")
+    parser.add_argument("--budget", default="", help="for tuning, as in the config (default: none)")
     parser.add_argument("--processes", type=int, default=6, help="on each side, 2 or more (default: 6)")
     parser.add_argument("--seconds", type=float, default=120, help="for all timed turns (default: 120)")
     arguments = parser.parse_args()
