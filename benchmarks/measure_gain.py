@@ -33,19 +33,20 @@ with arguments.baseline.open() as file:
 load = SustainedLoad()
 load.SETTLING_US, load.SAMPLE_US, load.rounds = 100_000, 150_000, 4
 
-reported, ours, theirs, loaded, shipped = [], [], [], [], []
+rows = list(read_problem_rows(arguments.results / "selection.csv"))
+reported, ours, theirs, shipped = [float(cells["speedup"]) for _, cells in rows], [], [], []
 with leased_worker(vendor_of(config.backend), config) as worker:
-    for problem, cells in read_problem_rows(arguments.results / "selection.csv"):
+    for problem, cells in rows:
         other = others.get((problem.m, problem.n, problem.k), cells["pick"])
         speedups = speedups_over_pick(worker, problem, [cells["winner"], other])
-        reported.append(float(cells["speedup"]))
         ours.append(speedups[cells["winner"]])
         theirs.append(speedups.get(other, 1.0))
-        loaded.append(ours[-1])  # where the power limit does not come into it
+    loaded = list(ours)  # where the power limit does not come into it
+    for number, (problem, cells) in enumerate(rows):  # one right after the other, so the device stays hot
         if cells["verdict"] == "win":
             under_load = speedups_over_pick(worker, problem, [cells["winner"]], load)
-            loaded[-1] = under_load.get(cells["winner"], ours[-1])
-            shipped.append((ours[-1], loaded[-1], reported[-1], problem.label))
+            loaded[number] = under_load.get(cells["winner"], ours[number])
+            shipped.append((ours[number], loaded[number], reported[number], problem.label))
 
 print(f"{len(ours)} problems, {len(shipped)} wins. Geometric mean of the pick's time over the winner's:")
 print(f"  as the run reported   {geometric_mean(reported):.4f}")

@@ -24,7 +24,7 @@ PROBLEM = Problem.create(m=64, n=64, k=64, workspace=0)
 
 @dataclass
 class Script:
-    """Backend, Bench and Gemm at once. A name with a slash is a launch setting of the kernel before it."""
+    """Backend, Bench and Gemm at once. A name with a slash is a launch setting, and one with ~ a sibling."""
 
     times_us: dict
     picked: str | None = "pick"
@@ -70,7 +70,10 @@ class Script:
         return [Candidate(self.picked)] if self.picked else []
 
     def kernels(self):
-        return [Candidate(name) for name in self.times_us if "/" not in name]
+        return [Candidate(name) for name in self.times_us if "/" not in name and "~" not in name]
+
+    def siblings(self, kernels):
+        return [Candidate(name) for name in self.times_us if "~" in name and name.split("~")[0] in kernels]
 
     def variants(self, kernel):
         return [Candidate(name) for name in self.times_us if name.startswith(f"{kernel}/")]

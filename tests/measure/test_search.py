@@ -112,6 +112,40 @@ def test_auto_tries_the_settings_of_the_best_kernels_and_exhaustive_those_of_all
     assert tune(Script(SETTINGS), tmp_path / "all", exhaustive=True)[0].winner.name == "k39/split"
 
 
+@pytest.mark.parametrize(
+    ("first_us", "fault", "exhaustive", "winner"),
+    [
+        (190, None, False, "k~2"),
+        (210, None, False, "pick"),
+        (210, None, True, "k~2"),
+        (210, "refuse", False, "k~2"),
+    ],
+)
+def test_siblings_are_left_out_only_where_the_first_is_hopeless(
+    tmp_path, first_us, fault, exhaustive, winner
+):
+    script = Script({"pick": 100, "k": first_us, "k~2": 90}, faults={"k": fault})
+    assert tune(script, tmp_path, exhaustive=exhaustive)[0].winner.name == winner
+
+
+def test_only_the_very_best_kernels_change_cluster_and_split_at_once(tmp_path):
+    class WithSettings(Script):
+        def variants(self, kernel):
+            return [
+                each._replace(
+                    split_k=2 if "split" in each.name else None,
+                    cluster_m=2 if "cluster" in each.name else None,
+                )
+                for each in super().variants(kernel)
+            ]
+
+    changes = ("split", "cluster", "split cluster")
+    script = WithSettings(SETTINGS | {f"k{number}/{change}": 200 for number in (2, 12) for change in changes})
+    find_finalists(trial_of(script, tmp_path))
+    assert [f"k2/{change}" in script.launched for change in changes] == [True, True, True]
+    assert [f"k12/{change}" in script.launched for change in changes] == [True, True, False]
+
+
 def test_what_won_on_other_problems_is_tried(tmp_path):
     assert tune(Script(SETTINGS), tmp_path, hints=["unknown", "k39/split"])[0].winner.name == "k39/split"
 

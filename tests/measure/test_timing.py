@@ -64,6 +64,16 @@ def test_short_kernels_are_timed_without_the_hosts_cost_or_their_loading(monkeyp
     assert times_us == pytest.approx([3 + number % 4 for number in range(2400)])
 
 
+def test_a_stall_does_not_outlast_the_loading_of_a_kernel(monkeypatch):
+    device, stalls_us = QueueModel(), []
+    monkeypatch.setattr(timer, "time", device)
+    monkeypatch.setattr(device, "stall", lambda us, stall=device.stall: (stalls_us.append(us), stall(us)))
+    costs_us = iter([2400] * 100 + [10] * 100)
+    jobs = [Job(lambda: device.queue(5, host_us=next(costs_us)))] * 100
+    assert Timer(device).time_us(jobs) == pytest.approx([5] * 100)
+    assert max(stalls_us[:100]) < 2400
+
+
 def test_preparing_is_outside_the_sample_and_may_be_refused(monkeypatch):
     device = QueueModel()
     monkeypatch.setattr(timer, "time", device)

@@ -139,6 +139,16 @@ def test_a_kernel_that_is_wrong_or_loses_in_a_regime_gets_no_range(tune, fields)
     assert "n8" not in tune(Device(**fields), [16, 32]).values()
 
 
+def test_a_kernel_that_is_wrong_only_with_more_tiles_gets_no_range(tune):
+    def time_us(n, name):
+        return 80 if name == "n8" else 100
+
+    device = Device(time_us, lambda _: "n128")
+    device.check = lambda name: "wrong" if name == "n8" and 136 < device.n < 160 else None
+    device.open = lambda each, opening=device.open: setattr(device, "n", each.n) or opening(each)
+    assert not tune(device, [128, 160]).keys() & set(range(137, 160))
+
+
 def test_where_the_ends_mislead_the_probes_stop_the_table(tune):
     def time_us(n, name):
         return 100 if name == "n128" else 80 if n % 8 in (0, 1) else 130

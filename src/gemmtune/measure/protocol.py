@@ -112,7 +112,10 @@ class Gemm(Protocol):
         """The solutions that the library ranks, best first. The confirming process asks this first."""
 
     def kernels(self) -> list[Candidate]:
-        """Every kernel that can run the problem, with one launch setting each."""
+        """Every kernel that can run the problem, with one launch setting each. Siblings may be left out."""
+
+    def siblings(self, names: Sequence[str]) -> list[Candidate]:
+        """The kernels that these stand for, because they are about as fast."""
 
     def variants(self, name: str) -> list[Candidate]:
         """The same kernel with its other valid launch settings."""

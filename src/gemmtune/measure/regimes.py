@@ -108,18 +108,19 @@ class SustainedLoad(Hurdle):
             launches_in(part_us, count * rig.best_us) for part_us in (self.SETTLING_US, self.SAMPLE_US)
         )
         # Going there and back cancels the clock's drift better than chance would.
-        turns = [name for number in range(rounds + 1) for name in (names[::-1] if number % 2 else names)]
+        turns = [name for number in range(rounds) for name in (names[::-1] if number % 2 else names)]
         with ExitStack() as graphs:
             replays = {name: graphs.enter_context(_replayable(rig, name, count)) for name in names}
             jobs = [
                 Job(partial(_repeat, replays[name], timed), partial(_repeat, replays[name], settling))
                 for name in turns
             ]
-            if time.monotonic() - SustainedLoad._ended_at > self.LONGEST_REST_S:
-                _repeat(replays[names[0]], launches_in(self.HEATING_US, count * rig.best_us))
+            is_hot = time.monotonic() - SustainedLoad._ended_at < self.LONGEST_REST_S
+            heating_us = self.SETTLING_US + self.SAMPLE_US if is_hot else self.HEATING_US
+            _repeat(replays[names[0]], launches_in(heating_us, count * rig.best_us))
             times_us = rig.time_us(jobs)
             SustainedLoad._ended_at = time.monotonic()
-        return _by_name(names, turns, times_us, count * timed)
+        return _by_name(names, turns, times_us, count * timed, warm_up_rounds=0)
 
     def is_batched(self, problem: Problem) -> bool:
         return self.suits(problem, math.inf)
@@ -157,11 +158,18 @@ def _shuffled_turns(names: Sequence[str], rounds: int) -> list[str]:
 
 
 def _by_name(
-    names: Sequence[str], turns: Sequence[str], times_us: Sequence[float | None], launches: int
+    names: Sequence[str],
+    turns: Sequence[str],
+    times_us: Sequence[float | None],
+    launches: int,
+    warm_up_rounds: int = 1,
 ) -> TimesUs:
-    """Without the first round, which only warms the device up. None for a name with a refused turn."""
+    """None for a name with a refused turn."""
     samples_us: dict[str, list[float]] = {name: [] for name in names}
     for name, time_us in zip(turns, times_us, strict=True):
         if time_us is not None:
             samples_us[name].append(time_us / launches)
-    return [samples_us[name][1:] if len(samples_us[name]) == turns.count(name) else None for name in names]
+    return [
+        samples_us[name][warm_up_rounds:] if len(samples_us[name]) == turns.count(name) else None
+        for name in names
+    ]

@@ -2,16 +2,18 @@
 
 import math
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from gemmtune.measure.trial import Trial
-from gemmtune.results.records import Stage
+from gemmtune.results.records import Candidate, Stage
 from gemmtune.results.statistics import robust_spread
 
 FINALISTS = 5
-_KERNELS_EXPANDED = 24
+_SIBLING_RATIO = 2  # 19 of 20 tiles have all their kernels within 1.6 of each other
+# Each new setting is a kernel that the library has to load, which takes longer than timing it.
+_KERNELS_VARIED, _KERNELS_CROSSED = 24, 6
 _FIRST_CUT_RATIO = 1.15  # two single looks at one kernel differ by 12 % once in a hundred
 _MAX_LOOKS = 8
 _CUT_DEVIATIONS = 3  # wide, because the leader of a large field is the luckiest of many
@@ -25,17 +27,34 @@ def find_finalists(trial: Trial, *, exhaustive: bool = False, hints: Iterable[st
     kernels = trial.kernels()
     learned = filter(trial.runs, hints)
     times_us = trial.screen(0, trial.working([pick, *kernels, *learned]))
-    expanded: set[str] = set()
-    remaining = math.inf if exhaustive else _KERNELS_EXPANDED
-    variants: list[str] = []
-    for name in _fastest_first(trial, times_us):
-        if remaining and name not in expanded:
-            settings = trial.variants(name)
-            expanded.update(settings)
-            variants += settings
-            remaining -= 1
-    times_us |= trial.screen(0, variants)
+    ranked = _fastest_first(trial, times_us)
+    limit_us = _SIBLING_RATIO * times_us[ranked[0]] if ranked and not exhaustive else math.inf
+    times_us |= trial.screen(
+        0, trial.siblings([name for name in kernels if times_us.get(name, 0) <= limit_us])
+    )
+    if not exhaustive:
+        varied = _variants_of_best(trial, times_us, _KERNELS_VARIED)
+        times_us |= trial.screen(0, [new.name for old, new in varied if _is_one_step(old, new)])
+    crossed = _variants_of_best(trial, times_us, math.inf if exhaustive else _KERNELS_CROSSED)
+    times_us |= trial.screen(0, [new.name for _, new in crossed])
     return race(trial, times_us, pick)
+
+
+def _variants_of_best(
+    trial: Trial, times_us: dict[str, float], kernels: float
+) -> Iterator[tuple[Candidate, Candidate]]:
+    """For each of the fastest kernels, its best solution so far beside each of its variants."""
+    expanded: set[str] = set()
+    for name in _fastest_first(trial, times_us):
+        if kernels and name not in expanded:
+            variants = trial.variants(name)
+            expanded.update(variants)
+            yield from ((trial.solution(name), trial.solution(each)) for each in variants)
+            kernels -= 1
+
+
+def _is_one_step(old: Candidate, new: Candidate) -> bool:
+    return old.split_k == new.split_k or (old.cluster_m, old.cluster_n) == (new.cluster_m, new.cluster_n)
 
 
 def carried_finalists(trial: Trial, earlier_winner: str, min_gain: float) -> list[str] | None:

@@ -29,7 +29,7 @@ MIN_GAIN = 0.015
 _BLOCKS_PER_OCTAVE = 8
 _NARROWEST_BLOCK = 8
 _MOST_CLASSES = 12  # of a block, the largest first
-_PROPOSED = 40
+_PROPOSED = 32
 _KERNELS_EXPANDED = 2
 _CONTENDERS = 4
 _ROUNDS = 5
@@ -88,8 +88,7 @@ class Block:
             return trials.get(n) or trials.setdefault(n, trial_of(gap.problem(n)))
 
         name, won = self._choice = self._choice or self._choose(top, trial_at)
-        # The first count of a class is seldom round, so its last tile is partly outside the output.
-        if name and won and _is_sound(trial_at(won[0][0]), name):
+        if name and won and _is_sound(name, won, trial_at):
             served = sorted(n for counts in won for n in counts)
             if untimed := [n for n in served if n not in trials]:
                 probe = trial_at(random.Random(str(top.journal.problem)).choice(untimed))
@@ -119,6 +118,8 @@ def _candidate(top: Trial, proposals: Proposals) -> str | None:
     pick = top.pick()
     proposed = filter(top.runs, proposals.best(top.journal.problem.n, _PROPOSED))
     times_us = top.screen(0, top.working([pick, *proposed]), Stage.TABLES)
+    leaders = sorted(times_us, key=times_us.__getitem__)[:_CONTENDERS]
+    times_us |= top.screen(0, top.siblings(leaders), Stage.TABLES)
     for name in sorted(times_us, key=times_us.__getitem__)[:_KERNELS_EXPANDED]:
         split_k = top.solution(name).split_k
         variants = [each for each in top.variants(name) if top.solution(each).split_k == split_k]
@@ -157,8 +158,13 @@ def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[
     return (samples_us[pick], samples_us[name]) if len(samples_us) == 2 else None
 
 
-def _is_sound(trial: Trial, name: str) -> bool:
-    return trial.is_right(Stage.TABLES, name) and name in meet_hurdles(trial, Stage.TABLES, [name])[0]
+def _is_sound(name: str, classes: Sequence[Sequence[int]], trial_at: Callable[[int], Trial]) -> bool:
+    """Each class is checked: a kernel can be right with a few tiles and wrong with more.
+
+    Its first count is seldom round, so the last tile is partly outside the output.
+    """
+    is_right = all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in reversed(classes))
+    return is_right and name in meet_hurdles(trial_at(classes[0][0]), Stage.TABLES, [name])[0]
 
 
 def _runs(counts: Sequence[int]) -> Iterator[tuple[int, int]]:

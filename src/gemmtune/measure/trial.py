@@ -84,6 +84,9 @@ class Trial:
     def ranking(self) -> list[str]:
         return self._names(lambda gemm: gemm.ranking())
 
+    def siblings(self, names: Sequence[str]) -> list[str]:
+        return self._names(lambda gemm: gemm.siblings(names))
+
     def variants(self, name: str) -> list[str]:
         return self._names(lambda gemm: gemm.variants(name))
 

@@ -49,11 +49,15 @@ def test_the_pick_has_pytorchs_name_and_its_sizes(library):
     assert pick[2:] == (64, 8, 64, 5, 4, 1, 5 * SPLIT_WORKSPACE_BYTES)
 
 
-def test_every_kernel_is_listed_beside_the_heuristics_answers(library):
-    listed = configs(pose().kernels())
+def test_every_kernel_is_listed_beside_the_heuristics_answers_or_is_a_sibling_of_one(library):
+    gemm = pose()
+    listed = configs(gemm.kernels())
     assert listed[0] == PICK
     assert len(set(listed)) == len(listed)
-    unsplit = [config for config in listed if config.splitk == 1]
+    assert sum(config.id == 66 and config.splitk == 1 for config in listed) == 212
+    siblings = configs(gemm.siblings([config.name for config in listed]))
+    assert {each.splitk for each in siblings} == {each.splitk for each in listed if each.id == 66}
+    unsplit = [config for config in {*listed, *siblings} if config.splitk == 1]
     assert [sum(config.id == family for config in unsplit) for family in (21, 41, 66, 67)] == [
         4,
         1,

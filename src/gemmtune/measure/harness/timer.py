@@ -9,6 +9,7 @@ _CHUNK_JOBS = 1024
 _ATTEMPTS = 3
 _LEAD_JOBS = 6  # how far the host tries to stay ahead of the device
 _STALL_JOBS = 16  # a stall lets it queue this many
+_LOADING_US = 1000  # a job that takes the host longer has loaded a kernel, which waits for any stall to end
 
 
 class Timer:
@@ -56,8 +57,8 @@ class Timer:
             queued.append(start)
             # A start that has passed already means the device caught up, as it does when a kernel loads.
             overtaken.append(runtime.asynchronous and runtime.reached(start))
-            host_us += (min(1e6 * (time.perf_counter() - began), 2 * host_us) - host_us) / 4
-            host_us = min(host_us, 200)
+            if (took_us := 1e6 * (time.perf_counter() - began)) < _LOADING_US:
+                host_us = min(host_us + (min(took_us, 2 * host_us) - host_us) / 4, 200)
         runtime.synchronize()
         return [
             (None, False) if late is None else (runtime.elapsed_us(*events), late)

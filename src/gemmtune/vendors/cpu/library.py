@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import re
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -103,6 +104,9 @@ class CpuGemm:
 
     def kernels(self) -> list[Candidate]:
         return list(_SOLUTIONS.values())
+
+    def siblings(self, names: Sequence[str]) -> list[Candidate]:
+        return []
 
     def variants(self, name: str) -> list[Candidate]:
         return []

@@ -39,7 +39,7 @@ class Nvidia(Vendor):
         return gpus.visible_gpus(environ)
 
     def candidate_count(self, exhaustive: bool) -> int:
-        return 50_000 if exhaustive else 2600
+        return 50_000 if exhaustive else 2000
 
     def owns_name(self, solution: str) -> bool:
         return parse_name(solution) is not None or solution.startswith(CLASSIC_PREFIX)

@@ -1,7 +1,7 @@
 """One problem posed to hipBLASLt: its pick, its candidates and their launches."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property
 from typing import Any, Protocol
@@ -65,6 +65,9 @@ class HipblasLtGemm:
     def kernels(self) -> list[Candidate]:
         """Every solution: launch settings are part of the library's records, and cannot be varied."""
         return [self._solution(name, result) for name, result in self._candidates.items()]
+
+    def siblings(self, names: Sequence[str]) -> list[Candidate]:
+        return []
 
     def variants(self, name: str) -> list[Candidate]:
         return []

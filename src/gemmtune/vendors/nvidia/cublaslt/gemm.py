@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nvmath.bindings import cublasLt as lt
@@ -70,6 +71,10 @@ class CublasLtGemm:
     def kernels(self) -> list[Candidate]:
         """The heuristic's answers come first: they have split-K factors that no list would guess."""
         return list(dict.fromkeys([*self.ranking(), *map(self._solution, self._space.kernels())]))
+
+    def siblings(self, names: Sequence[str]) -> list[Candidate]:
+        configs = filter(None, map(parse_name, names))
+        return [self._solution(sibling) for config in configs for sibling in self._space.siblings(config)]
 
     def variants(self, name: str) -> list[Candidate]:
         config = parse_name(name)

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 from gemmtune.vendors.nvidia.apis import COMPUTE_TYPE_REDUCTION
@@ -49,6 +49,11 @@ class Family:
         return len(self.tiles) * len(self.stages) * len(self.customs)
 
     @property
+    def has_siblings(self) -> bool:
+        """In a generated family the custom option only fine-tunes a tile. Elsewhere it can be any kernel."""
+        return self.size > _LARGE_FAMILY_KERNELS
+
+    @property
     def clusters(self) -> Sequence[int]:
         return (*CLUSTERS, _NO_CLUSTER) if self.id >= _FIRST_CLUSTERED_FAMILY else (_NO_CLUSTER,)
 
@@ -63,18 +68,19 @@ class KernelSpace:
     device: GpuTraits
 
     def kernels(self) -> Iterator[AlgoConfig]:
-        """Every kernel unsplit and, where its tiles leave the device idle, with the split that fills it."""
+        """One of each set of siblings, unsplit and, where that leaves the device idle, split to fill it."""
         for family in self.families.values():
             if family.size > _HUGE_FAMILY_KERNELS and not self._probe(family):
                 continue
-            for tile, stages, custom in product(family.tiles, family.stages, family.customs):
-                kernel = self._first_that_runs(family, tile, stages, custom)
-                if kernel is None:
-                    continue
-                yield kernel
-                filling = self._split(family, kernel, self._filling_factor(tile))
-                if filling and filling != kernel and self.runs(filling):
-                    yield filling
+            for tile, stages in product(family.tiles, family.stages):
+                most = 1 if family.has_siblings and self.tile_count(tile) else None
+                for factor in dict.fromkeys([1, self._filling_factor(tile)]):
+                    yield from islice(self._of_tile(family, tile, stages, factor), most)
+
+    def siblings(self, config: AlgoConfig) -> Iterator[AlgoConfig]:
+        """The kernels that differ from it in their custom option."""
+        if (family := self.families.get(config.id)) and family.has_siblings:
+            yield from self._of_tile(family, config.tile, config.stages, config.splitk)
 
     def variants(self, config: AlgoConfig) -> Iterator[AlgoConfig]:
         """The kernel under every cluster shape, split-K factor and swizzle."""
@@ -93,6 +99,12 @@ class KernelSpace:
         # Crossing these with the splits too would make the search five times as long.
         if self.device.pairs_blocks and len(family.clusters) > 1:
             yield from filter(self.runs, (config._replace(cluster=cluster) for cluster in _RARE_CLUSTERS))
+
+    def _of_tile(self, family: Family, tile: int, stages: int, factor: int) -> Iterator[AlgoConfig]:
+        for custom in family.customs:
+            kernel = self._first_that_runs(family, tile, stages, custom)
+            if kernel and (split := self._split(family, kernel, factor)) and self.runs(split):
+                yield split
 
     def _first_that_runs(self, family: Family, tile: int, stages: int, custom: int) -> AlgoConfig | None:
         # Large families are generated for every cluster shape, so the smallest one speaks for all.
