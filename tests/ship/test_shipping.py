@@ -14,6 +14,7 @@ from gemmtune.results.config import Config
 from gemmtune.results.outcome import Verdict
 from gemmtune.results.records import Candidate, Provenance
 from gemmtune.results.run import DEPLOY, LOGIC, PREVIOUS_DEPLOY, RESULTS, SHIPPED, Run, read_shipped
+from gemmtune.ship.harm import record_verdict
 from gemmtune.ship.route import Shipment
 from gemmtune.ship.shipping import deploy
 from gemmtune.workflow.application.result import turned_on
@@ -73,6 +74,17 @@ def test_the_previous_set_turns_on_its_own_files(tiny):
         tiny.ship([tiny.win(example(batch=batch), name(48))])
     variables = turned_on(PREVIOUS_DEPLOY.absolute(), {}, "true")
     assert variables["HIPBLASLT_TENSILE_LIBPATH"] == str(PREVIOUS_DEPLOY.absolute() / "library")
+
+
+def test_a_verdict_stays_with_the_set_that_it_was_about(tiny):
+    def is_on_after_shipping(batch):
+        tiny.ship([tiny.win(example(batch=batch), name(48))])
+        return bool(turned_on(DEPLOY.absolute(), {}, "true"))
+
+    assert is_on_after_shipping(1)
+    record_verdict(DEPLOY, ["app"], "slower")
+    assert not is_on_after_shipping(1)
+    assert is_on_after_shipping(2) and not turned_on(PREVIOUS_DEPLOY.absolute(), {}, "true")
 
 
 def test_a_need_that_was_not_recorded_comes_from_the_installed_tables(tiny):

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from gemmtune.io.errors import GemmtuneError
-from gemmtune.workflow.application.result import call_log_of, deploy_folder, harm_of, turned_on
+from gemmtune.workflow.application.result import call_log_of, deploy_folder, turned_on
 
 _FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -34,22 +34,20 @@ def main(arguments: argparse.Namespace) -> int:
         exists = os.sep in words[0] and Path(words[0]).exists()
         print(f"gemmtune: {words[0]}: {'not executable' if exists else 'command not found'}", file=sys.stderr)
         return 126 if exists else 127
-    if harm := harm_of(deploy):
-        print(f"gemmtune: this result's verdict was `{harm}`; running untuned", file=sys.stderr)
     if arguments.report:
-        status = _run_reporting(words, deploy, arguments.report, is_on=not harm)
+        status = _run_reporting(words, deploy, arguments.report)
         if status < 0:
             with suppress(OSError):  # SIGKILL has no handler to reset
                 signal.signal(-status, signal.SIG_DFL)
             signal.raise_signal(-status)
         return status
-    environ = os.environ | ({} if harm else turned_on(deploy, os.environ, words[0]))
+    environ = os.environ | turned_on(deploy, os.environ, words[0])
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     return os.execvpe(words[0], words, environ)  # so the command has our streams, signals and exit status
 
 
-def _run_reporting(words: list[str], deploy: Path, report: Path, is_on: bool) -> int:
+def _run_reporting(words: list[str], deploy: Path, report: Path) -> int:
     from gemmtune.workflow.application.hits import is_replaceable, served, write_answers
 
     if not (log := call_log_of(deploy)):
@@ -57,7 +55,7 @@ def _run_reporting(words: list[str], deploy: Path, report: Path, is_on: bool) ->
     if not is_replaceable(report):
         raise GemmtuneError(f"--report: {report} exists, and is not an earlier report. Name another file")
     untouched = log.untouched(os.environ)
-    added = turned_on(deploy, untouched, words[0]) if is_on else {}
+    added = turned_on(deploy, untouched, words[0])
     # Beside the report, where the logs can still be found if we are killed as well.
     report.parent.mkdir(parents=True, exist_ok=True)
     folder = Path(mkdtemp(prefix=f"{report.stem}-logs-", dir=report.parent))

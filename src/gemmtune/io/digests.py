@@ -17,6 +17,8 @@ _CHUNK_BYTES = 1 << 20
 # What tools leave beside files, and nobody would miss.
 _LITTER_FOLDERS = {".git", ".snakemake", "__pycache__"}
 _LITTER_PREFIXES = (".DS_Store", ".nfs", ".snakemake_timestamp", "Thumbs.db")
+# `verify` may leave this in a finished deploy/ at any time. It is about the set, and no part of it.
+HARM_FILE = "harm.txt"
 
 
 def digest_of(value: object) -> str:
@@ -32,7 +34,8 @@ def files_at(path: Path) -> Iterator[Path]:
         yield path
     elif path.is_dir():
         for child in sorted(path.iterdir()):
-            if child.name not in _LITTER_FOLDERS and not child.name.startswith(_LITTER_PREFIXES):
+            is_litter = child.name in _LITTER_FOLDERS or child.name.startswith(_LITTER_PREFIXES)
+            if not is_litter and child.name != HARM_FILE:
                 yield from files_at(child)
 
 

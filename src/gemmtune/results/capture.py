@@ -4,12 +4,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from gemmtune.io.digests import Digests
-from gemmtune.io.files import write_json
+from gemmtune.io.files import write_json, write_text
 from gemmtune.results.config import Config
 from gemmtune.results.run import RESULTS, read_record
 
 CAPTURED_CALLS = RESULTS / "capture" / "calls.csv"
 CAPTURE = RESULTS / "capture" / "capture.json"
+CAPTURE_IN_USE = RESULTS / "capture" / ".in-use"  # from a capture until the report on it
 _STAMPED_BYTES = 16 << 20  # a model's weights may be among the inputs
 
 
@@ -27,6 +28,7 @@ def input_stamp(path: Path, digests: Digests) -> str:
 
 def write_capture(capture: Capture) -> None:
     write_json(CAPTURE, asdict(capture))
+    write_text(CAPTURE_IN_USE, "")
 
 
 def read_capture() -> Capture:

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 
+from gemmtune.io.digests import HARM_FILE
+
 ENV_SCRIPT = "env.sh"
 BACKEND_MARK = "# backend: "
+VERIFYING_VARIABLE = "GEMMTUNE_VERIFYING"  # so that a verdict can be tested again
 _NOTHING = "echo 'gemmtune: this result has nothing to turn on (see its README.md); running untuned' >&2"
 
 
@@ -24,6 +27,12 @@ gemmtune_on() {{
         return 0
     fi
     gemmtune_deploy=$(CDPATH= cd -- "$(dirname -- "$1")" >/dev/null && pwd)
+    gemmtune_path=$gemmtune_deploy/{HARM_FILE}
+    if [ -s "$gemmtune_path" ] && [ -z "${{{VERIFYING_VARIABLE}:-}}" ]; then
+        echo "gemmtune: verify found harm ($(sed 's/,.*//;q' "$gemmtune_path"), in $gemmtune_path);" \\
+            'running untuned' >&2
+        return 0
+    fi
 {body}
 }}
 

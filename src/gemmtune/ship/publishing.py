@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from gemmtune.io.digests import Digests, files_at
+from gemmtune.io.digests import HARM_FILE, Digests, files_at
 from gemmtune.io.files import exchange, write_text
 from gemmtune.problems.columns import read_problem_rows
 from gemmtune.problems.problem import Problem
@@ -21,7 +21,9 @@ def publish() -> None:
     """The set that is replaced becomes the previous one, unless it is empty or the same."""
     if not DEPLOY.exists():
         STAGING.rename(DEPLOY)
-    elif _payload(DEPLOY) in ({}, _payload(STAGING)):
+    elif (payload := _payload(DEPLOY)) in ({}, _payload(STAGING)):
+        if payload and (DEPLOY / HARM_FILE).is_file():
+            shutil.copy(DEPLOY / HARM_FILE, STAGING)
         exchange(STAGING, DEPLOY)
         shutil.rmtree(STAGING, ignore_errors=True)
     else:

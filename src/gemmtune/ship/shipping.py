@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmtune.io.csvio import write_csv
+from gemmtune.io.digests import HARM_FILE
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.io.files import write_json, write_text
 from gemmtune.io.wording import counted
@@ -46,7 +47,9 @@ def deploy(run: Run, routes: Sequence[Route]) -> None:
     write_text(folder / ENV_SCRIPT, env_script(run.provenance.backend, published(folder), script))
     if safe:
         notes.insert(
-            0, f"`gemmtune exec`, or sourcing {ENV_SCRIPT}, turns the {safe[0]} route on, also in a copy."
+            0,
+            f"`gemmtune exec`, or sourcing {ENV_SCRIPT}, turns the {safe[0]} route on, also in a copy. "
+            f"If {HARM_FILE} is here, an application was slower or failed with it: use no route.",
         )
     write_text(folder / README, readme(run.provenance, records, notes, wins))
     publish()

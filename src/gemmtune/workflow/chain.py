@@ -8,11 +8,12 @@ from pathlib import Path
 from gemmtune.io.digests import Digests
 from gemmtune.report.captions import CAPTIONS
 from gemmtune.results import run as paths
-from gemmtune.results.capture import CAPTURE, CAPTURED_CALLS, input_stamp, read_capture
+from gemmtune.results.capture import CAPTURE, CAPTURE_IN_USE, CAPTURED_CALLS, input_stamp, read_capture
 from gemmtune.results.forecasts import FORECASTS
 from gemmtune.results.outcome import Verdict
 from gemmtune.results.records import Provenance
-from gemmtune.results.verification import HITS, VERIFICATION
+from gemmtune.results.verification import HITS, VERIFICATION, read_verification
+from gemmtune.ship.harm import harms_in
 from gemmtune.vendors.registry import vendor_of
 
 RECEIPTS = paths.RESULTS / ".steps"
@@ -46,11 +47,20 @@ def _untimed_problems() -> str | None:
 
 
 def _application_changed() -> str | None:
+    """Only running an application shows what it calls now. A stopped run makes do with what can be seen."""
+    if not CAPTURE_IN_USE.exists():
+        return "the application may have changed since the last run finished"
     capture, digests = read_capture(), Digests()
     for name, stamp in capture.inputs.items():
         if input_stamp(Path(name), digests) != stamp:
             return f"there is a change in {name}"
     return f"{capture.library} is gone" if capture.library and not Path(capture.library).exists() else None
+
+
+def release_capture() -> None:
+    """A server's is kept while there is more to time, since a new one would take new requests."""
+    if CAPTURE_IN_USE.exists() and not (read_capture().was_stopped and _untimed_problems()):
+        CAPTURE_IN_USE.unlink()
 
 
 def _loaded_library_changed() -> str | None:
@@ -66,6 +76,11 @@ def _loaded_library_changed() -> str | None:
 def _failed_routes() -> str | None:
     failed = [route["name"] for route in paths.read_shipped()["routes"] if route["failed"]]
     return f"the {failed[0]} route failed last time" if failed else None
+
+
+def _verdict_lost() -> str | None:
+    is_lost = read_verification().harms and not harms_in(paths.DEPLOY)
+    return f"{paths.DEPLOY} has lost the verdict against it" if is_lost else None
 
 
 def _journal_after(step: str) -> Path:
@@ -86,7 +101,7 @@ STEPS = {
     for step in (
         Step(
             "capture",
-            ("backend", "command", "command_folder", "capture_for_s"),
+            ("backend", "command", "command_folder", "the environment", "capture_for_s"),
             reads=(),
             writes=(CAPTURE, CAPTURED_CALLS),
             on_device=True,
@@ -143,10 +158,11 @@ STEPS = {
         ),
         Step(
             "verify",
-            ("command", "command_folder", "metric", "runs"),
+            ("command", "command_folder", "the environment", "metric", "runs"),
             reads=(CAPTURE, paths.DEPLOY),
             writes=(VERIFICATION, HITS),
             on_device=True,
+            left_undone=_verdict_lost,
             runs_command=True,
         ),
         Step(

@@ -14,7 +14,7 @@ from gemmtune.io.files import write_text
 from gemmtune.results.capture import CAPTURE
 from gemmtune.results.run import PLOTS, REPORT, STARTED_VARIABLE, SUMMARY, Run
 from gemmtune.workflow import steps
-from gemmtune.workflow.chain import BUNDLE, PLOT_FILES, STEPS, Step
+from gemmtune.workflow.chain import BUNDLE, PLOT_FILES, STEPS, Step, release_capture
 from gemmtune.workflow.ownership import doubtful_files, set_aside
 from gemmtune.workflow.pipeline import FAILURE, Pipeline, take_over
 from gemmtune.workflow.receipts import Receipts
@@ -34,6 +34,7 @@ def main(name: str, shard: int = 0) -> int:
         run_if_due(pipeline, STEPS[name], shard)
         if name == "report":
             _copy_for_bundling()
+            release_capture()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (GemmtuneError, OSError) as error:

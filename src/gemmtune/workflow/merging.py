@@ -29,6 +29,7 @@ from gemmtune.results.outcome import Verdict
 from gemmtune.results.records import Provenance, Stage, Status
 from gemmtune.results.run import DEPLOY, RESULTS, TIMINGS, results_folder
 from gemmtune.results.timings import SAMPLE_SCHEMA, read_provenance, read_timings, write_timings
+from gemmtune.ship.harm import harms_in
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +45,10 @@ def merge_runs(out: Path, paths: Sequence[Path]) -> Path:
     provenance = _common_provenance(folders)
     workload, judges = Workload(), dict[Problem, FinishedRun]()
     for run in runs:
-        if (found := verification_of(run.summary)) and found.harms:
-            raise GemmtuneError(f"{run.folder}: its verdict was `{found.effect}`; leave this run out")
+        found = verification_of(run.summary)
+        if harms := [found.effect] if found and found.harms else harms_in(run.folder / DEPLOY.name):
+            verdict = harms[0].partition(",")[0]
+            raise GemmtuneError(f"{run.folder}: its verdict was `{verdict}`; leave this run out")
         for problem, result in run.results.items():
             workload.calls[problem] = workload.calls.get(problem, 0) + result.calls
             if result.layer:

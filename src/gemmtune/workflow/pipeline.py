@@ -17,6 +17,7 @@ from gemmtune.results.capture import with_capture
 from gemmtune.results.config import Config
 from gemmtune.results.run import RESULTS, SELECTION, STARTED_VARIABLE, results_folder
 from gemmtune.vendors.registry import VENDORS, choose_backend, vendor_of
+from gemmtune.workflow.application.variables import application_variables
 from gemmtune.workflow.chain import STEPS, Step
 from gemmtune.workflow.lifetime import HANDOVERS, follow_run
 from gemmtune.workflow.ownership import refuse_own_outputs
@@ -103,6 +104,7 @@ def decide(settings: Mapping[str, Any], gpus: int | None = None) -> Pipeline:
         "installation": installation,
         "GPUs": [f"{socket.gethostname()} {gpu.identity}" for gpu in visible],  # they may differ in model
         "directory": Path.cwd(),  # the lines that turn a route on name it
+        "the environment": application_variables(os.environ),
         "extras": [each.version for name in _EXTRAS for each in distributions(name=name)],
         "problem names": config.problems,
         "gemmtune": digests.tree(_PACKAGE),

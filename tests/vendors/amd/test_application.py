@@ -48,7 +48,7 @@ def tuned(hipblaslt, older_hipblaslt, tmp_path_factory):
     lines = [
         'printf "%s\\n" "$HIPBLASLT_LOG_MASK/$OMP_NUM_THREADS/$*" >> runs',
         *(f"{shlex.join(bench(gpu, p))} > {p.m}.out &" for p in TUNED),
-        "wait; cat 384.out",
+        "wait; cat 384.out; [ ! -d deep ] || . deep/more",
     ]
     (folder / "app.sh").write_text("\n".join(lines))
     options = ["-d", "my run", "--config", "backend=hipblaslt", "tables=none", "--runs", "3", *METRIC]
@@ -91,7 +91,13 @@ def test_the_command_is_captured_once_tuned_and_seen_to_be_faster(tuned):
     assert shlex.split(tuned.said.splitlines()[-1]) == [
         *("gemmtune", "exec", str(results), "--", "sh", "app.sh", *TEXT)
     ]
-    assert "Nothing to be done" in tuned.tune()
+
+
+def test_a_finished_run_is_captured_again_and_times_only_what_is_new(tuned):
+    runs = (tuned.folder / "runs").read_text()
+    said = tuned.tune()
+    assert (tuned.folder / "runs").read_text().count("\n") == runs.count("\n") + 1
+    assert "Verdict  faster: " in said and "plan: " not in said
 
 
 def test_a_moved_result_launches_the_winners(tuned, tmp_path):
@@ -171,10 +177,14 @@ def test_hits_and_misses_survive_a_kill_and_the_misses_can_be_tuned(tuned, tmp_p
     assert {p.m for p in load_workload([report]).calls} == {384, OTHER.m}
 
     copy = shutil.copytree(tuned.run, tmp_path / "extended", symlinks=True)
-    runs = (tuned.folder / "runs").read_text()
-    said = tuned.tune("-d", copy, "--config", f"problems={report}", "--until", "plan")
-    assert "plan: 3 problems" in said and "1 still to time" in said
-    assert (tuned.folder / "runs").read_text() == runs
+    # A change that no file named by the command, and no variable, shows.
+    (tuned.folder / "deep").mkdir()
+    (tuned.folder / "deep/more").write_text(shlex.join(bench(gpu, OTHER._replace(k=32))))
+    try:
+        said = tuned.tune("-d", copy, "--config", f"problems={report}", "--until", "plan")
+    finally:
+        shutil.rmtree(tuned.folder / "deep")
+    assert "plan: 4 problems" in said and "2 still to time" in said
 
 
 def test_ctrl_c_ends_only_the_capture_of_a_server(hipblaslt, tmp_path):

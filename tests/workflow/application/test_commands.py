@@ -1,11 +1,11 @@
 """What `tune` and `exec` do with any command."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
-from dataclasses import asdict
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -13,14 +13,14 @@ import pytest
 
 from gemmtune.cli.main import main
 from gemmtune.io.errors import GemmtuneError
-from gemmtune.io.files import write_json, write_text
+from gemmtune.io.files import write_text
 from gemmtune.problems import Problem
 from gemmtune.results.config import Config
 from gemmtune.results.config_file import read_settings
-from gemmtune.results.run import SUMMARY
-from gemmtune.results.verification import Effect, Verification
+from gemmtune.results.verification import Effect, Verification, write_verification
 from gemmtune.ship.env_script import env_script
 from gemmtune.workflow.application.capture import capture
+from gemmtune.workflow.application.result import turned_on
 from gemmtune.workflow.chain import STEPS
 from gemmtune.workflow.pipeline import decide
 
@@ -101,14 +101,42 @@ main(["exec", ".", "--report", "hits.csv", "--", "sleep", "20"])"""
     assert done.returncode == -signal.SIGTERM and Path("hits.csv").exists()
 
 
-@pytest.mark.parametrize("effect", Effect)
-def test_exec_runs_untuned_if_the_verdict_was_against_the_result(capsys, monkeypatch, effect):
-    write_json(SUMMARY, {"application": asdict(found := Verification(effect))})
-    monkeypatch.setattr(os, "execvpe", lambda program, words, environ: int("TUNED" not in environ))
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    assert main(["exec", ".", "--", "true"]) == found.harms
-    assert ("running untuned" in capsys.readouterr().err) == found.harms
-    assert main(["exec", ".", "--report", "hits.csv", "--", "printenv", "TUNED"]) == found.harms
+def verify(when_tuned, *words):
+    """The command is the same, whatever it does when tuned."""
+    Path("app.sh").write_text(f'[ -n "$TUNED" ] || exec echo 100.0 ms; {when_tuned}')
+    return main(["verify", ".", "--runs", "3", "--metric", r"(\S+) ms", "--", "sh", "app.sh", *words])
+
+
+@pytest.mark.parametrize(
+    ("when_tuned", "harm"),
+    [("echo 80.0 ms", ""), ("echo 100.0 ms", ""), ("echo 120.0 ms", "slower"), ("false", "fails when tuned")],
+)
+def test_a_verdict_against_the_result_keeps_it_and_every_copy_off(result, when_tuned, harm):
+    assert verify(when_tuned) == bool(harm)
+    shutil.copytree(result, "a copy")
+    execute = [sys.executable, "-m", "gemmtune", "exec"]
+    for words in [
+        [*execute, ".", "--"],
+        [*execute, "a copy", "--report", "hits.csv", "--"],
+        ["bash", "-euc", '. "a copy/env.sh"; "$@"', "bash"],
+    ]:
+        done = subprocess.run([*words, "printenv", "TUNED"], **PIPES)
+        assert done.returncode == bool(harm)
+        assert (f"verify found harm ({harm}, " in done.stderr) == bool(harm)
+
+
+def test_only_the_command_that_was_harmed_can_lift_its_verdict(result):
+    verify("echo 120.0 ms", "--key=secret")
+    assert "secret" not in (result / "harm.txt").read_text()
+    assert verify("echo 80.0 ms", "another") == 0 and not turned_on(result, {}, "sh")
+    assert verify("echo 80.0 ms", "--key=secret") == 0 and turned_on(result, {}, "sh")
+
+
+def test_a_deploy_that_has_lost_its_verdict_is_verified_again(result):
+    write_verification(Verification(Effect.SLOWER))
+    assert STEPS["verify"].left_undone()
+    verify("echo 120.0 ms")
+    assert not STEPS["verify"].left_undone()
 
 
 @pytest.mark.parametrize(
@@ -157,6 +185,20 @@ def test_a_command_is_captured_again_when_a_file_that_it_may_read_changes(name, 
     assert not STEPS["capture"].left_undone()
     Path(name).write_text("changed")
     assert bool(STEPS["capture"].left_undone()) == is_input
+
+
+@pytest.mark.parametrize(
+    ("variable", "is_input"),
+    [("BATCH", True), ("MODEL_ID", True), ("SSH_TTY", False), ("SLURM_JOB_ID", False), ("OLDPWD", False)],
+)
+def test_a_stopped_run_captures_again_for_a_variable_but_not_for_a_login(monkeypatch, variable, is_input):
+    def given():
+        digests = decide(settings("backend: hipblaslt\ncommand: app")).digests
+        return [digests[key] for key in STEPS["capture"].given]
+
+    before = given()
+    monkeypatch.setenv(variable, "changed")
+    assert (given() != before) == is_input
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
 """A finished result, wherever it has been copied, and the environment that turns it on."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,14 +31,6 @@ def call_log_of(deploy: Path) -> "CallLog | None":
     from gemmtune.vendors.registry import vendor_of  # plain `exec` starts quicker without it
 
     return vendor_of((deploy / ENV_SCRIPT).read_text().partition(BACKEND_MARK)[2].split("\n")[0]).call_log()
-
-
-def harm_of(deploy: Path) -> str | None:
-    """The verdict of the run that made it, if that was against it and is still beside it."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        effect: str = json.loads(deploy.with_name("summary.json").read_bytes())["application"]["effect"]
-        return effect if deploy.name == "deploy" and effect in ("slower", "fails when tuned") else None
-    return None
 
 
 def turned_on(deploy: Path, environ: Mapping[str, str], program: str) -> dict[str, str]:

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 import numpy as np
 from scipy.special import stdtrit
 
+from gemmtune.io.digests import HARM_FILE
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.io.wording import rough_duration, shortened
 from gemmtune.measure.progress import Progress
@@ -29,6 +30,8 @@ from gemmtune.results.verification import (
     Verification,
     write_verification,
 )
+from gemmtune.ship.env_script import VERIFYING_VARIABLE
+from gemmtune.ship.harm import harms_in, record_verdict
 from gemmtune.workflow.application.hits import served, write_answers
 from gemmtune.workflow.application.process import Command, run_command
 from gemmtune.workflow.application.result import call_log_of, turned_on
@@ -58,6 +61,8 @@ def _why_not_verified(config: Config) -> str | None:
         return "there is nothing to turn on"
     if read_capture().was_stopped:
         return "the command does not end by itself. Give `gemmtune verify` one that starts, loads and ends it"
+    if not config.runs and harms_in(DEPLOY):
+        return f"`runs` is 0, and the result stays off while {DEPLOY / HARM_FILE} is there"
     return None if config.runs else "`runs` is 0"
 
 
@@ -72,10 +77,21 @@ class Verifier:
         self._command, self._deploy, self._log = command, deploy, call_log_of(deploy)
         self._untouched = self._log.untouched(environ) if self._log else dict(environ)
         with chdir(command.folder):
-            self.added = turned_on(deploy, self._untouched, command.words[0])
+            self.added = turned_on(deploy, self._untouched | {VERIFYING_VARIABLE: "1"}, command.words[0])
         self._first_s = math.inf
 
     def verify(self, runs: int, metric: Metric | None, hits: Path | None = None) -> Verification:
+        found = self._measure(runs, metric, hits)
+        if self.added and found.effect != Effect.NOT_VERIFIED:
+            try:
+                record_verdict(self._deploy, self._command.words, found.effect if found.harms else None)
+            except OSError as error:
+                logger.warning("verify: %s cannot keep this verdict: %s", self._deploy, error.strerror)
+            if harms_in(self._deploy):
+                logger.warning("verify: the result stays off while %s is there", self._deploy / HARM_FILE)
+        return found
+
+    def _measure(self, runs: int, metric: Metric | None, hits: Path | None) -> Verification:
         """Two more runs come first, to fill the caches of each side. The tuned one counts its calls."""
         words, share, log = list(self._command.words), None, self._log if self.added else None
         run = partial(self._run, metric)
