@@ -18,7 +18,7 @@ LLAMA_3_2_1B = {
     "max_position_embeddings": 131_072,
     "tie_word_embeddings": True,
 }
-PROMPT_TOKENS, NEW_TOKENS, ROUNDS = (128, 700), 24, 7
+PROMPT_TOKENS, NEW_TOKENS, ROUNDS = (128, 700), 24, 5
 
 if __name__ == "__main__":
     with torch.device("cuda"):
