@@ -51,6 +51,7 @@ class Config:
     max_kernels: int | None = None
     tables: frozenset[str] = frozenset()  # of TABLE_KINDS, or `none`; empty means the vendor's default
     prune: bool = False
+    general_files: bool = False
     previous: Path | None = None
     tunableop_validators: Path | None = None  # a TunableOp results file that the user's PyTorch wrote
     command: list[str] = field(default_factory=list)  # the application, to capture and to verify
@@ -218,6 +219,10 @@ KEYS = {
     "prune": ConfigKey(
         parse_flag,
         "Removes the overrated members of hipBLASLt's Prediction tables, which changes unmeasured picks",
+    ),
+    "general_files": ConfigKey(
+        parse_flag,
+        "Edits the `logic` files that have no CU count, which changes the picks of GPUs that were not timed",
     ),
     "library": ConfigKey(_parse_path, "The copy of hipBLASLt or cuBLAS to tune"),
     "logic": ConfigKey(_parse_path, "Upstream's logic folder, to regenerate"),

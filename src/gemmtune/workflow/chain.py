@@ -76,7 +76,7 @@ def _journal_after(step: str) -> Path:
 _PLAN = (paths.PROVENANCE, paths.PLAN)
 _RECORDING = ("backend", "replay", "device", "library")
 _MACHINE = ("installation", "extras")
-_LIBRARY = (*_MACHINE, "library", "logic", "problem names", "tables", "prune", "max_kernels", "min_gain")
+_LIBRARY = (*_MACHINE, "library", "logic", "general_files", "tables", "prune", "max_kernels", "min_gain")
 _TUNED = (paths.PROVENANCE, paths.INSTALLATION, paths.OUTCOMES)
 _REQUESTS = (paths.REQUESTS, paths.OUTCOMES)
 _TABLES = (paths.SCORES, paths.EXACT_LOGIC, paths.LOGIC, paths.VERIFIED)

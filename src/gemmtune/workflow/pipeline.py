@@ -104,7 +104,6 @@ def decide(settings: Mapping[str, Any], gpus: int | None = None) -> Pipeline:
         "GPUs": [f"{socket.gethostname()} {gpu.identity}" for gpu in visible],  # they may differ in model
         "directory": Path.cwd(),  # the lines that turn a route on name it
         "extras": [each.version for name in _EXTRAS for each in distributions(name=name)],
-        "problem names": config.problems,
         "gemmtune": digests.tree(_PACKAGE),
     }
     for key, paths in inputs.items():

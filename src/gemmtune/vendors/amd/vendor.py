@@ -36,7 +36,7 @@ class Amd(Vendor):
         {"api", "scale_ab", "mixed_scales", "scale_cd", "amax_d"}
         | {"aux", "aux_type", "ld_aux", "gradient", "bias_gradient"}
     )
-    config_keys = frozenset({"library", "logic", "prune"})
+    config_keys = frozenset({"library", "logic", "general_files", "prune"})
     usual_workspace_bytes = AMD_WORKSPACE_BYTES
     recording_formats = (bench_log, tensile_csv)
 

@@ -28,10 +28,11 @@ OUTSIDE = [*SMALL, problem(16384, 512, 512), problem(512, 16384, 512), problem(5
 FAST_TILE = 24
 
 
-def tune(gpu=(256, 0x75A0), **config):
+def tune(gpu=(256, 0x75A0), listed_cus=256, **config):
     """The fast tile is never the pick, and is slow on one size."""
     write_file("gfx950/Origami", "Prediction", [FAST_TILE, 32, 64, 128, 256])
-    write_file("gfx950/Equality", "Equality", [48, 16], [LISTED.size, (512, 512, 1, 512), (8, 8, 1, 8)])
+    listed = [LISTED.size, (512, 512, 1, 512), (8, 8, 1, 8)]
+    write_file("gfx950/Equality", "Equality", [48, 16], listed, cus=listed_cus)
     build()
     selector = load_library("library").selector("gfx950", gpu[0], chip_id=gpu[1])
     solutions = {each: Candidate(each.name, each.index) for each in selector.supported(TIE)}
@@ -89,7 +90,7 @@ def test_a_prediction_table_keeps_its_members_and_every_pick_outside_the_measure
 
 
 def test_pruning_is_on_request_and_says_what_it_removes_and_which_small_sizes_change(origami):
-    tune(prune=True)
+    tune(listed_cus=None, prune=True, general_files=True)
     assert re.search(
         r"changes/prediction, which .*REMOVES \d solution", (paths.DEPLOY / "README.md").read_text()
     )

@@ -55,9 +55,9 @@ def test_an_unknown_guard_on_every_shard_leaves_the_report_and_the_override_file
 @pytest.mark.parametrize(
     ("case", "chip_id", "winners", "others"),
     [
-        ("fused-a2a", None, 5, []),
-        ("nt-copies", None, 5, []),
-        ("chip-75a3", 0x75A3, 4, [(256, 0x75A0), (256, 0x75B0)]),
+        ("fused-a2a", None, 5, [(228, None), (80, None)]),
+        ("nt-copies", None, 5, [(228, None), (80, None)]),
+        ("chip-75a3", 0x75A3, 4, [(256, 0x75A0), (256, 0x75B0), (128, 0x75A3)]),
         ("cu256", None, 2, [(128, 0x75A0), (32, 0x75A3)]),
     ],
 )
@@ -68,10 +68,8 @@ def test_every_winner_of_a_corpus_case_reaches_the_logic(corpus, case, chip_id, 
 
     def picks(cus, chip_id):
         selector = load_library(config.logic).selector(run.provenance.arch, cus, chip_id=chip_id)
-        return [
-            (found.name, found.parameters["NonTemporalA"])
-            for found in (selector.pick(o.problem) for o in won)
-        ]
+        found = (selector.pick(each.problem) for each in won)
+        return [((each.path, each.position), each.parameters["NonTemporalA"]) for each in found]
 
     before = [picks(*gpu) for gpu in others]
     assert main(["check", ".", str(config.library)]) == 1
@@ -123,25 +121,30 @@ def test_a_corpus_case_without_a_library_is_built_and_regenerated(corpus, case):
     route = ship_winners({each: index[position] for each, position in winners.items()})["logic"]
     assert main(["check", ".", "library"]) == 1
     copied(route)
+    assert [pick(each, 128).position for each in before] == [0, 1]
     build("rebuilt", first_index=100, **named)
     assert (route["problems"], main(["check", ".", "rebuilt"])) == (3, 0)
     names = [entries[index[position]].name for position in winners.values()]
     assert [pick(each).name for each in winners] == names
 
 
-@pytest.mark.parametrize("is_retuned", [False, True])
-def test_rows_reach_gpus_with_other_cu_counts_only_from_a_general_file_that_is_retuned(is_retuned):
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_a_retuned_general_file_is_edited_only_on_request(is_asked):
     general = write_file("gfx950/Equality", "Equality", [32, 24], [LISTED.size])
     write_file("gfx950/GridBased", "GridBased", [64], [LISTED.size])
     other = write_file("gfx950_64cu/Equality", "Equality", [48], [(8, 8, 1, 8)], cus=64)
     winner = index_of(build(), general, 24)
     other.unlink()  # the tree may be only a part of the library's source
-    route = ship_winners({LISTED: winner, NEW: winner}, problems=[str(general)] * is_retuned)["logic"]
-    assert (copied(route) == [str(general.relative_to(TREE))]) == is_retuned
+    route = ship_winners({LISTED: winner, NEW: winner}, problems=[str(general)], general_files=is_asked)[
+        "logic"
+    ]
+    assert (copied(route) == [str(general.relative_to(TREE))]) == is_asked
     tiles = {
         cus: [pick(each, cus).parameters["MacroTile0"] for each in (LISTED, NEW)] for cus in (256, 64, 128)
     }
-    assert tiles == {256: [24, 24]} | {cus: [24, 24] if is_retuned else [32, 64] for cus in (64, 128)}
+    summary = (paths.DEPLOY / "changes/exact-rows/README.md").read_text()
+    assert ("other CU counts" in summary) == is_asked
+    assert tiles == {256: [24, 24]} | {cus: [24, 24] if is_asked else [32, 64] for cus in (64, 128)}
 
 
 def test_a_renamed_field_does_not_lose_the_match():

@@ -2,6 +2,7 @@ import csv
 import gzip
 import subprocess
 
+import pytest
 from ship.runs import Tuning, notes
 from vendors.amd.tiny import EXACT_SIZE, TWIN, example, name, plain_name
 
@@ -17,8 +18,8 @@ HALF = example(dtype="fp16", trans_a="N")
 HALF_WINNER = name(16, "Ailk_Bljk_HHS_BH")
 
 
-def ship(tuning, *outcomes, also_timed=()):
-    return tuning.ship(outcomes, also_timed, logic=tuning.logic)["logic"]
+def ship(tuning, *outcomes, also_timed=(), **config):
+    return tuning.ship(outcomes, also_timed, logic=tuning.logic, **config)["logic"]
 
 
 def written():
@@ -37,7 +38,8 @@ def after_copying(tuning, route, problem, cus=304):
 
 def test_a_grids_winner_is_copied_into_the_equality_file_and_the_grid_is_left_alone(tiny):
     before = read_logic(bias_file(tiny, "Equality"))
-    route = ship(tiny, tiny.win(example(bias=True), name(48)), tiny.win(example(n=9), name(48)))
+    outcomes = tiny.win(example(bias=True), name(48)), tiny.win(example(n=9), name(48))
+    route = ship(tiny, *outcomes, general_files=True)
     assert written() == [bias_file(tiny, "Equality").relative_to(tiny.logic)]
     assert after_copying(tiny, route, example(bias=True)).parameters["MacroTile0"] == 48
     after = read_logic(bias_file(tiny, "Equality"))
@@ -46,11 +48,21 @@ def test_a_grids_winner_is_copied_into_the_equality_file_and_the_grid_is_left_al
 
 
 def test_a_size_that_has_a_row_changes_one_line(tiny):
-    route = ship(tiny, tiny.win(example(**EXACT), plain_name(32)))
+    route = ship(tiny, tiny.win(example(**EXACT), plain_name(32)), general_files=True)
     (path,) = written()
     old, new = ((root / path).read_text().splitlines() for root in (tiny.logic, DEPLOY / "logic"))
     assert [(a, b) for a, b in zip(old, new, strict=True) if a != b] == [("    - [0, 0.0]", "    - [1, 0.0]")]
     assert route["problems"] == 1
+
+
+def test_a_new_file_is_not_named_after_a_general_one(tiny):
+    """A build for one CU count would leave that one out."""
+    general = {path.name for path in tiny.logic.rglob("*.yaml")}
+    small = Tuning(tiny.folder, cus=80)
+    small.logic = tiny.logic
+    ship(small, small.win(HALF, HALF_WINNER))
+    (path,) = written()
+    assert (path.parent.as_posix(), path.name in general) == ("gfx942_80cu/Equality", False)
 
 
 def test_a_type_without_an_equality_file_gets_a_new_one(tiny):
@@ -84,7 +96,7 @@ def test_a_grid_in_the_equality_folder_does_not_change_kind(tiny):
 
 def test_a_row_that_an_earlier_shard_would_hide_is_reported_and_not_written(tiny):
     problem = example(**EXACT)
-    route = ship(tiny, tiny.win(problem, name(48)))
+    route = ship(tiny, tiny.win(problem, name(48)), general_files=True)
     assert (route["shipped"], route["problems"], written()) == (False, 0, [])
     assert f"hidden by the earlier shard {tiny.selector.pick(problem).shard}" in notes(route)
 
@@ -93,7 +105,7 @@ def test_a_hiding_shard_is_found_even_if_the_tree_lacks_its_files(tiny):
     problem = example(**EXACT)
     for outline in LogicTree(tiny.logic).shards[tiny.selector.pick(problem).shard]:
         outline.path.unlink()
-    assert "hidden by the earlier shard" in notes(ship(tiny, tiny.win(problem, name(48))))
+    assert "hidden by the earlier shard" in notes(ship(tiny, tiny.win(problem, name(48)), general_files=True))
 
 
 def test_two_epilogues_each_get_a_row_if_their_winners_are_in_different_shards(tiny):
@@ -134,15 +146,15 @@ def test_a_tree_of_another_version_is_refused(tiny):
     assert "no logic entry matches" in notes(ship(tiny, tiny.win(example(), name(48))))
 
 
-def test_the_row_outranks_one_of_its_size_in_another_file(tiny):
+@pytest.mark.parametrize("general_files", [False, True])
+def test_the_row_outranks_one_of_its_size_in_another_file(tiny, general_files):
     logic = read_logic(bias_file(tiny, "Equality"))
     logic.solutions[0]["SolutionIndex"], logic.solutions[1]["SolutionIndex"] = 50, 51
     logic.set_row((2000, 8, 1, 64), 0, speed=1e6)
     write_logic(logic.path.with_name("zzz.yaml"), logic)
     problem = example(m=2000, n=8, k=64)
-    assert (
-        after_copying(tiny, ship(tiny, tiny.win(problem, name(48))), problem).parameters["MacroTile0"] == 48
-    )
+    route = ship(tiny, tiny.win(problem, name(48)), general_files=general_files)
+    assert after_copying(tiny, route, problem).parameters["MacroTile0"] == 48
 
 
 def add_80_cu_file(tuning):

@@ -71,12 +71,17 @@ class Tuned:
         self.data = self.target.usable(self.family, data)
 
     def picks(self, table, folder, problems, **variables):
-        """The real library's answers, before and after."""
+        """The real library's answers, before and after. With another CU count, they stay as they are."""
         table.write(paths.LOGIC, True)
         self.target.finish(paths.LOGIC, {self.family: [table]}, {self.family: self.data})
-        for tables in self.tables, linked(self.tables, folder, verified_shards()):
-            gpu = self.rocm.on(env={"HIPBLASLT_TENSILE_LIBPATH": tables} | variables)
-            yield [each.solution_index for each in gpu.picks(problems)]
+        both = self.tables, linked(self.tables, folder, verified_shards())
+
+        def picks(tables, cus):
+            gpu = self.rocm.on(cus=cus, env={"HIPBLASLT_TENSILE_LIBPATH": tables} | variables)
+            return [each.solution_index for each in gpu.picks(problems)]
+
+        assert picks(both[0], 42) == picks(both[1], 42)
+        return [picks(tables, 48) for tables in both]
 
     def assert_answers_inside_alone(self, table, folder):
         before, after = self.picks(table, folder, [*INSIDE, *OUTSIDE])

@@ -111,7 +111,8 @@ def test_a_grid_is_repointed_for_the_tuned_sizes_and_keeps_large_ones(tuned_grid
 
 def test_a_grid_gains_whole_slices_and_loses_no_row(tuned_grid):
     (shard,) = verified_shards()
-    keys = {tuple(row["key"]) for row in read_compiled(shard).library["rows"][-1]["library"]["table"]}
+    (for_this_gpu,) = read_compiled(shard).library["rows"][-2]["library"]["rows"]
+    keys = {tuple(row["key"]) for row in for_this_gpu["library"]["rows"][-1]["library"]["table"]}
     assert keys > set(GRID)
     assert keys == {(m, n, 1, 512) for m in {key[0] for key in keys} for n in {key[1] for key in keys}}
 
@@ -202,7 +203,9 @@ def test_a_real_grid_changes_only_near_the_tuned_sizes(corpus):
         lambda _, each: 5 if each == fast else 9,
         lambda each: Candidate(picks[each].name, picks[each].index),
     )
-    config = Config(library=folder / "library", logic=folder / "logic", tables={"GridBased"})
+    config = Config(
+        library=folder / "library", logic=folder / "logic", tables={"GridBased"}, general_files=True
+    )
     deploy(run_tables(device, tuned, config, backend="hipblaslt", arch="gfx942", cus=304))
     assert score_of("GridBased")["passed"]
     after = load_library(paths.DEPLOY / "library-tables").selector("gfx942", 304)

@@ -58,7 +58,7 @@ def build_tables(rows: Sequence[Row], file_format: OverlayFormat) -> OverlayTabl
             node = make.rows("Problem", [(guard, node)])
         by_operation[operation].append((outermost, node))
     problem_map = make.problem_map({name: make.rows("Problem", each) for name, each in by_operation.items()})
-    hardware_row = {"predicate": _this_gpu(emulation), "library": problem_map}
+    hardware_row = {"predicate": this_gpu(emulation), "library": problem_map}
     return OverlayTables(hardware_row, shards, sources, [*inline.values()])
 
 
@@ -75,7 +75,7 @@ def write_tuned_tables(winners: Winners, emulation: Emulation, destination: Path
         write_compiled(destination / f"{prefix}.yaml", file)
 
 
-def _this_gpu(emulation: Emulation) -> Record:
+def this_gpu(emulation: Emulation) -> Record:
     """Only a library whose own master names a chip is known to read that predicate."""
     device, master_rows = emulation.selector.device, emulation.master_file.library.get("rows", [])
     if not device.chip_ids or not any("PciChipId" in repr(row["predicate"]) for row in master_rows):

@@ -10,7 +10,7 @@ from gemmtune.vendors.amd.tables.repoint import PointedRow, RowKey
 
 @dataclass(frozen=True)
 class Refit:
-    kind: str  # as it is scored. A Prediction table is improved by Range rows, unless it is pruned
+    kind: str  # as it is scored. A table that is to stay as it is gets Range rows in front
     table: InstalledTable
     node: Record
     guard: Record  # the predicate of its row in the shard

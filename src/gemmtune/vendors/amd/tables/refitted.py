@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ from gemmtune.results.outcome import Outcome
 from gemmtune.results.run import Run
 from gemmtune.ship.rows import winner_of
 from gemmtune.tables.measurements import Measurements
-from gemmtune.tables.target import MLP, PREDICTION, RANGE, SET_ASIDE, untuned_neighbours
+from gemmtune.tables.target import GRID, MLP, PREDICTION, RANGE, SET_ASIDE, untuned_neighbours
 from gemmtune.vendors.amd.emulation import Emulation
 from gemmtune.vendors.amd.routes.overlay_format import OverlayFormat
 from gemmtune.vendors.amd.tables.boxes import point, without
@@ -27,6 +28,7 @@ from gemmtune.vendors.amd.tables.installed import InstalledTable, answer_of
 from gemmtune.vendors.amd.tables.ranking import Ranking
 from gemmtune.vendors.amd.tables.refit import Refit
 from gemmtune.vendors.amd.tables.repoint import RowKey
+from gemmtune.vendors.amd.tables.upstream.own_files import OwnFiles
 from gemmtune.vendors.amd.tables.upstream.placement import Placement, placement_of
 from gemmtune.vendors.amd.tables.upstream.refit_files import write_logic_files
 from gemmtune.vendors.amd.tables.upstream.sources import differing_keys, launch_parameters
@@ -46,6 +48,23 @@ class TableFamily:
 
     def indices(self, data: Measurements) -> list[int]:
         return [self.index_of[name] for name in data.names]
+
+    @cached_property
+    def why_irreplaceable(self) -> str | None:
+        """Why the installed table has to stay as it is."""
+        if self.table.node.kind == GRID:
+            if not all("index" in row for row in self.table.node.record["table"]):
+                return "its rows hold nodes, not solutions"
+            if self.table.node.record.get("useKdTree"):
+                return "its search by kd-tree cannot be fenced in"
+        if not self.run.config.logic:
+            return None
+        winners = []
+        for each in self.outcomes:
+            with suppress(GemmtuneError):  # such a winner gets no row
+                winners += [self.emulation.solution(winner_of(each))] if each.ships else []
+        files = OwnFiles(self.emulation, self.run.config.general_files)
+        return files.why_irreplaceable(self.table, self.outcomes[0].problem, winners)
 
     @cached_property
     def installed(self) -> Node:
@@ -145,7 +164,7 @@ class RefittedTable:
         guard = OverlayFormat(self.family.emulation, []).guard
         guards = (make.all_of(guard(outcome.problem)) for outcome in self.family.outcomes)
         distinct = {repr(each): each for each in guards}.values()
-        return add_to_small_library(self.refit, distinct, self.selector.device, folder)
+        return add_to_small_library(self.refit, distinct, self.family.emulation, folder)
 
     def promised(self) -> dict[Problem, Solution]:
         """Untuned problems that it answers anew: next to tuned ones, and at the corners of its ranges."""

@@ -70,19 +70,22 @@ class HipblasltTables:
     def why_not(self, kind: str, family: str) -> str | None:
         if family not in self._families:
             return "no installed table that gemmtune knows answers these problems at sizes without a row"
-        table = self._families[family].table
+        own = self._families[family]
+        table = own.table
         if kind in (GRID, PREDICTION) and kind != table.node.kind:
             return f"a {table.node.kind} table answers these problems, so a {kind} table would not be asked"
-        if kind == GRID:
-            has_nodes = not all("index" in row for row in table.node.record["table"])
-            return "the installed grid's rows hold nodes, not solutions" if has_nodes else table.node.caveat
+        if kind == GRID and not own.why_irreplaceable:
+            return None
         if kind == PREDICTION and self._prunes:
+            if own.why_irreplaceable:
+                return f"the installed table is not pruned: {own.why_irreplaceable}"
             reason = "the library's ranking was not recorded, and the `origami` extra is not installed"
             return None if self._ranking.is_known else reason
         # An older loader crashes on a kind that it does not know.
-        if not (self._loads_ranges or any(marker.tag in _NEWER_MARKERS for marker, _ in table.parent.rows)):
-            return f"this release of the library has no {MLP if kind == MLP else RANGE} tables"
-        return None
+        if self._loads_ranges or any(marker.tag in _NEWER_MARKERS for marker, _ in table.parent.rows):
+            return None
+        lack = f"this release of the library has no {MLP if kind == MLP else RANGE} tables"
+        return f"{_grid_stays(own)}; and {lack} to put in front" if kind == GRID else lack
 
     @cached_property
     def _loads_ranges(self) -> bool:
@@ -110,7 +113,10 @@ class HipblasltTables:
         data = data if kind == PREDICTION else pool(data, self.run.config.max_kernels)
         if not data.solutions:
             return None
-        fit = {GRID: self._grid, PREDICTION: self._pruned if self._prunes else _boxes, MLP: _mlp}[kind]
+        if kind == GRID:
+            fit = _boxes if own.why_irreplaceable else self._grid
+        else:
+            fit = _mlp if kind == MLP else self._pruned if self._prunes else _boxes
         return RefittedTable(refit, own) if (refit := fit(own, data)) else None
 
     def _grid(self, own: TableFamily, data: Measurements) -> Refit | None:
@@ -163,7 +169,8 @@ class HipblasltTables:
                 by_kind[table.refit.kind][family] = table
         for path, refits in by_shard.items():
             if path.absolute() != self.emulation.master:
-                write_compiled(SHARDS / f"{refits[0].table.shard.name}.dat", changed_shard(path, refits))
+                shard = changed_shard(path, refits, self.emulation)
+                write_compiled(SHARDS / f"{refits[0].table.shard.name}.dat", shard)
         for kind, of_kind in by_kind.items():
             self._write_notes(
                 CHANGE_NAMES[kind], of_kind, by_kind.get(RANGE, {}) if kind == GRID else {}, folder
@@ -180,7 +187,7 @@ class HipblasltTables:
         lines = [
             line
             for family, table in tables.items()
-            for line in (f"## {family}", "", *describe_effect(table), "")
+            for line in (f"## {family}", "", *_describe_form(table), *describe_effect(table), "")
         ]
         write_text(
             REFIT_NOTES / name / SUMMARY if self.run.config.logic else folder / f"{name}.md", "\n".join(lines)
@@ -194,16 +201,27 @@ class HipblasltTables:
         write_promises(REFIT_NOTES / name / PROMISES, next(iter(tables.values())).selector, picks)
 
 
+def _describe_form(table: RefittedTable) -> list[str]:
+    refit = table.refit
+    if refit.form == PREDICTION:
+        return [f"The table keeps {len(refit.node['table'])} of its {len(refit.table.node.members)} members."]
+    return [f"Range rows go in front, and {_grid_stays(table.family)}."] * (refit.kind == GRID != refit.form)
+
+
+def _grid_stays(own: TableFamily) -> str:
+    return f"the installed grid is not changed: {own.why_irreplaceable}"
+
+
 def _ranges(kind: str, own: TableFamily, rows: Sequence[tuple[RowKey, int]]) -> Refit:
     node = make.matching(RANGE, [(key, index, 0.0) for key, index in rows])
     return Refit(kind, own.table, node, make.predicate("RangeMatching"))
 
 
 def _boxes(own: TableFamily, data: Measurements) -> Refit | None:
-    """A Prediction table's members serve every size, so it is left as it is, behind these rows."""
+    """For a table that is left as it is. A Prediction table's members, for one, serve every size."""
     indices = own.indices(data)
     rows = [(box.key, indices[box.column]) for box in fit_boxes(data)]
-    return _ranges(PREDICTION, own, rows) if rows else None
+    return _ranges(own.table.node.kind, own, rows) if rows else None
 
 
 def _mlp(own: TableFamily, data: Measurements) -> Refit | None:

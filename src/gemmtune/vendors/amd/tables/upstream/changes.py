@@ -84,10 +84,18 @@ def _incremental(logic: LogicFile, rows: Sequence[LogicRow]) -> LogicFile:
 
 
 def _other_devices(logic: LogicFile, device: Device) -> list[str]:
-    others = [f"{device.arch} devices with other CU counts"] * (not logic.cu_count)
-    others += ["the other gfx950 chips"] * (BASE_GFX950_CHIP_ID in logic.chip_ids)
-    shared = "By upstream's fallbacks, {} get these answers too, where their own files have none."
-    return [f"Measured on {device} alone.", *[shared.format(" and ".join(others))] * bool(others)]
+    notes = [f"Measured on {device} alone."]
+    if not logic.cu_count:
+        notes.append(
+            f"With `general_files`, {device.arch} devices with other CU counts get these answers too, "
+            "where their own files have none."
+        )
+    if BASE_GFX950_CHIP_ID in logic.chip_ids:
+        notes.append(
+            f"By upstream's design, the other gfx950 chips fall back to {BASE_GFX950_CHIP_ID:x}'s files "
+            "where their own have no answer. No logic file can exempt them."
+        )
+    return notes
 
 
 def _commands(tree: LogicTree, folder: Path, can_merge: bool) -> list[str]:

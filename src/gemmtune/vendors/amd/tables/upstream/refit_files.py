@@ -18,7 +18,10 @@ def write_logic_files(refit: Refit, placement: Placement, folder: Path) -> list[
         logic = files.mlp()
         write_logic(path := folder / placement.tree.relative(logic), logic)
         return [path]
-    texts = list({GRID: files.grid, PREDICTION: files.pruned, RANGE: files.ranges}[refit.form]())
+    if files.is_in_place:
+        texts = list(files.grid() if refit.form == GRID else files.pruned())
+    else:
+        texts = [files.ranges() if refit.form == RANGE else files.copy()]
     if refit.pins:
         texts.append(files.new_table("Equality", f"_TunedPins{refit.kind}", refit.pins.items()))
     changed = {folder / placement.tree.relative(text.logic): text for text in texts if text.changed}
@@ -31,6 +34,7 @@ class _RefitFiles:
     def __init__(self, refit: Refit, placement: Placement) -> None:
         self.refit, self.placement = refit, placement
         self.example = self.source(refit.indices[0])[0]
+        self.is_in_place = refit.replaces and placement.may_change(self.example)
 
     def source(self, index: int) -> tuple[LogicFile, int]:
         entry = self.placement.entry_of(self.refit.table.shard.solutions[index])
@@ -38,8 +42,6 @@ class _RefitFiles:
 
     def texts(self) -> list[LogicText]:
         """Of the installed table."""
-        if not self.placement.owns(self.example):
-            raise GemmtuneError(f"{self.example.source}: a change to it would reach other GPUs than this one")
         files = self.placement.tree.files_of(self.example.shard_name)
         return [self.placement.text(file) for file in files if file.kind == self.refit.form]
 
@@ -69,12 +71,20 @@ class _RefitFiles:
             text.drop_solutions([position for file, position in dropped if file is text.logic])
             yield text
 
-    def ranges(self) -> Iterator[LogicText]:
+    def copy(self) -> LogicText:
+        """The whole changed table, in this GPU's own shard, which is asked before the general one."""
+        rows = ((key, row.solution_index) for key, row in sorted(self.refit.grid.items()))
+        text = self.new_table(self.refit.form, "_Tuned", rows)
+        for index in self.refit.node["table"] if self.refit.form == PREDICTION else ():
+            text.adopt(*self.source(index))
+        return text
+
+    def ranges(self) -> LogicText:
         """Always a new file: TensileMergeLibrary copies that, but cuts the keys of one that it merges."""
-        yield self.new_table(RANGE, f"_Tuned{self.refit.kind}", self.refit.ranges)
+        return self.new_table(RANGE, f"_Tuned{self.refit.kind}", self.refit.ranges)
 
     def new_table(self, kind: str, suffix: str, rows: Iterable[tuple[Sequence[int], int]]) -> LogicText:
-        blank = self.placement.blank(self.example, kind, in_its_shard=self.refit.replaces)
+        blank = self.placement.blank(self.example, kind, in_its_shard=self.is_in_place)
         text = self.placement.new_text(self.example, blank, suffix)
         for key, index in rows:
             text.append_row(key, text.adopt(*self.source(index)), 0.0)
