@@ -1,5 +1,6 @@
 """Each compiled form of a refitted table, loaded by the real hipBLASLt. Its timings are invented."""
 
+import random
 import shutil
 
 import pytest
@@ -135,3 +136,29 @@ def test_rows_in_front_of_a_prediction_table_answer(hipblaslt, tmp_path):
     tuned.assert_answers_inside_alone(
         tuned.target.fit("Prediction", tuned.family, tuned.data), tmp_path / "on"
     )
+
+
+def test_a_k_d_tree_is_searched_as_the_real_library_does(hipblaslt, tmp_path):
+    """No release reads the key, but a variable turns the same search on."""
+    installed = load_library(hipblaslt.tables).selector("gfx1100", 48)
+    source = installed.pick(TUNED[0]).path
+    shard, rng = read_compiled(source), random.Random(0)
+    grid = shard.library["rows"][-1]["library"]
+    indices = sorted(each.index for each in installed.supported(half(8, 8, 8)) if each.path == source)
+    points = [(9000, 9000), *((rng.randrange(1, 9000), rng.randrange(1, 9000)) for _ in range(60))]
+    grid["table"] = [
+        {"key": [*at, 1, k], "index": rng.choice(indices)} for at in points for k in (64, 256, 1024)
+    ]
+    asked = [
+        half(8 * rng.randrange(1, 1300), 8 * rng.randrange(1, 1300), 32 * rng.randrange(1, 40))
+        for _ in range(200)
+    ]
+    emulated = []
+    for uses_tree in False, True:
+        grid["useKdTree"] = uses_tree
+        write_compiled(tmp_path / source.name, shard)
+        tables = linked(hipblaslt.tables, tmp_path / str(uses_tree), [tmp_path / source.name])
+        selector = load_library(tables).selector("gfx1100", 48)
+        emulated.append([selector.pick(each).index for each in asked])
+    gpu = hipblaslt.on(env={"HIPBLASLT_TENSILE_LIBPATH": tables, "TENSILE_GRIDBASED_KDTREE": 1})
+    assert [each.solution_index for each in gpu.picks(asked)] == emulated[1] != emulated[0]

@@ -13,13 +13,14 @@ from gemmtune.library.selection.features import PROPERTIES, SIZES, read_features
 from gemmtune.library.selection.nodes.base import NODES, Shard, Single
 from gemmtune.library.selection.nodes.distances import DISTANCES, TableKey, nearest
 from gemmtune.library.selection.nodes.grid import Grid
+from gemmtune.library.selection.nodes.kd_tree import KdTree
 from gemmtune.library.selection.nodes.row_order import loaded_order
 from gemmtune.library.selection.posed import Mode, Posed
 from gemmtune.library.selection.query import Choice, Node, Query, TableRow
 from gemmtune.library.selection.solution import Solution
 
 UNBOUNDED = -1
-KD_TREE = "a grid has UseKdTree, and gemmtune searched it as releases without that key do"
+KD_TREE = "a grid has UseKdTree, and its search follows a change that upstream has not merged"
 _KEY_LENGTHS = {"GridBased": (4,), "JSD": (3,), "Range": (2, 4, 6, 8)}
 
 
@@ -119,7 +120,9 @@ class Matching(Node):
         if self.distance == "GridBased":
             if not query.is_worth_searching(self):
                 return []
-            found = self._grid.search(key, count, query.usable, query.traits.options.fold_batch)
+            rows = self._kd_tree.rows(key, count) if self.caveat == KD_TREE and key[2] == 1 else []
+            found = [*dict.fromkeys(filter(None, (query.usable(self.rows[row]) for row in rows)))]
+            found = found or self._grid.search(key, count, query.usable, query.traits.options.fold_batch)
             return [Choice(solution, "GridBased", self.caveat) for solution in found]
         if self.distance in DISTANCES:
             is_naive = query.traits.options.naive_search
@@ -136,6 +139,10 @@ class Matching(Node):
     @cached_property
     def _grid(self) -> Grid[TableRow]:
         return Grid(self.keys, self.rows, list({row.node: row for row in self.rows}.values()))
+
+    @cached_property
+    def _kd_tree(self) -> KdTree:
+        return KdTree(self.keys)
 
     def _range_holding(self, key: TableKey) -> TableKey | None:
         sizes = key[::2]
