@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.library import CompiledFile, Mode, Selector, Solution, load_library, read_compiled
 from gemmtune.library.selection.nodes.base import Shard
+from gemmtune.library.selection.nodes.branches import STREAM_K_METHOD
 from gemmtune.library.selection.posed import POSED_ATTRIBUTES, why_not_posed
 from gemmtune.problems.problem import Problem
 from gemmtune.results.config import Config
@@ -73,9 +74,13 @@ class Emulation:
         return master.loaded.get(solution.shard, master.top)
 
     def shards_of_type(self, problem: Problem) -> set[Shard]:
-        """Those with the problem's types and transposes, whatever their epilogue."""
-        query = self.selector.query(self.selector.posed(problem), is_support_check=True)
-        return set(map(self.shard_of, self.selector.root.all(query, Mode.GEMM_TYPE_ONLY)))
+        """Those with the problem's types and transposes, whatever their epilogue or selection method."""
+        usual = self.selector
+        selector = Selector(
+            usual.root, usual.device, usual.options._replace(selection_method=STREAM_K_METHOD)
+        )
+        query = selector.query(usual.posed(problem), is_support_check=True)
+        return set(map(self.shard_of, selector.root.all(query, Mode.GEMM_TYPE_ONLY)))
 
     @cached_property
     def selector_without_exact_rows(self) -> Selector:

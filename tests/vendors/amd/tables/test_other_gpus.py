@@ -146,8 +146,10 @@ def test_a_pruned_table_is_a_copy_behind_the_gpus_own_rows():
     assert tiles("prediction")[BASE] == [48] + [FAST_TILE] * (len(ASKED) - 1)
 
 
-def test_a_table_is_not_pruned_if_its_copy_would_hide_a_general_row():
-    write_file("gfx950/Equality", "Equality", [48], [LISTED.size])
+@pytest.mark.parametrize("metric", ["DeviceEfficiency", "ExperimentalStreamK"])
+def test_a_table_is_not_pruned_if_its_copy_would_hide_a_general_row(metric):
+    path = write_file("gfx950/Equality", "Equality", [48], [LISTED.size])
+    write_logic(path, LogicFile(read_logic(path).entries | {"PerfMetric": metric}))
     write_table("Prediction")
     tune(BASE, tables={"Prediction"}, prune=True)
     assert "would hide rows" in score_of("Prediction")["reason"]

@@ -25,7 +25,7 @@ from gemmtune.library.selection.predicates.traits import TypesEqual
 from gemmtune.library.selection.query import Choice, Node, Query
 from gemmtune.library.selection.solution import Solution
 
-_STREAM_K_METHOD = 2
+STREAM_K_METHOD = 2
 _MAX_NAME_BYTES = 255 - len(".dat.zlib")
 
 
@@ -74,9 +74,7 @@ class Rows(Node):
 
 def is_hidden(predicate: Predicate, query: Posed) -> bool:
     """Every query skips a Stream-K row, unless the selection method asks for it."""
-    return (
-        predicate.tag == "ExperimentalStreamK" and query.traits.options.selection_method != _STREAM_K_METHOD
-    )
+    return predicate.tag == "ExperimentalStreamK" and query.traits.options.selection_method != STREAM_K_METHOD
 
 
 @NODES.register
