@@ -70,7 +70,7 @@ class Amd(Vendor):
     ) -> Sequence[str]:
         from gemmtune.vendors.amd.tables.unknowns import describe_unknowns
 
-        return list(describe_unknowns(config, provenance, problems))
+        return list(dict.fromkeys(describe_unknowns(config, provenance, problems)))
 
     def call_log(self) -> CallLog:
         from gemmtune.vendors.amd.calls import BenchLogs

@@ -117,7 +117,7 @@ def test_a_corpus_case_without_a_library_is_built_and_regenerated(corpus, case):
     index = {entry.position: i for i, entry in entries.items() if entry.path == path}
     winners = {first: 1, second: 0, NEW: 1}
     assert [before[first].position, before[second].position] == [0, 1]
-    assert ("UseKdTree" if case == "kdtree" else "Embedding") in "".join(warnings_for(*winners))
+    assert "".join(warnings_for(*winners)).count("UseKdTree" if case == "kdtree" else "Embedding") == 1
     route = ship_winners({each: index[position] for each, position in winners.items()})["logic"]
     assert main(["check", ".", "library"]) == 1
     copied(route)

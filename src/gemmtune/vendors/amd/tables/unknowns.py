@@ -7,6 +7,7 @@ from gemmtune.io.errors import GemmtuneError
 from gemmtune.io.wording import counted
 from gemmtune.library import Library
 from gemmtune.library.files.logic import KINDS
+from gemmtune.library.selection.nodes.matching import KD_TREE
 from gemmtune.library.tools.logic_tree import LogicTree
 from gemmtune.problems.problem import Problem
 from gemmtune.results.config import Config
@@ -46,4 +47,7 @@ def _dependent(
 ) -> Iterator[str]:
     for cause, dependent in selector_for(library, provenance).unknowns(problems).items():
         some = f"{counted(len(dependent), 'problem')}, such as {dependent[0].label},"
-        yield f"{cause}. {some} may go without {cost}."
+        effect = (
+            "may have other picks than the emulated ones" if cause == KD_TREE else f"may go without {cost}"
+        )
+        yield f"{cause}. {some} {effect}."
