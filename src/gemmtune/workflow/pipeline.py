@@ -106,7 +106,6 @@ def decide(settings: Mapping[str, Any], gpus: int | None = None) -> Pipeline:
         "directory": Path.cwd(),  # the lines that turn a route on name it
         "the environment": application_variables(os.environ),
         "extras": [each.version for name in _EXTRAS for each in distributions(name=name)],
-        "problem names": config.problems,
         "gemmtune": digests.tree(_PACKAGE),
     }
     for key, paths in inputs.items():

@@ -36,7 +36,7 @@ class Amd(Vendor):
         {"api", "scale_ab", "mixed_scales", "scale_cd", "amax_d"}
         | {"aux", "aux_type", "ld_aux", "gradient", "bias_gradient"}
     )
-    config_keys = frozenset({"library", "logic", "prune"})
+    config_keys = frozenset({"library", "logic", "general_files", "prune"})
     usual_workspace_bytes = AMD_WORKSPACE_BYTES
     recording_formats = (bench_log, tensile_csv)
 
@@ -70,7 +70,7 @@ class Amd(Vendor):
     ) -> Sequence[str]:
         from gemmtune.vendors.amd.tables.unknowns import describe_unknowns
 
-        return list(describe_unknowns(config, provenance, problems))
+        return list(dict.fromkeys(describe_unknowns(config, provenance, problems)))
 
     def call_log(self) -> CallLog:
         from gemmtune.vendors.amd.calls import BenchLogs

@@ -1,5 +1,6 @@
 """Each compiled form of a refitted table, loaded by the real hipBLASLt. Its timings are invented."""
 
+import random
 import shutil
 
 import pytest
@@ -71,12 +72,17 @@ class Tuned:
         self.data = self.target.usable(self.family, data)
 
     def picks(self, table, folder, problems, **variables):
-        """The real library's answers, before and after."""
+        """The real library's answers, before and after. With another CU count, they stay as they are."""
         table.write(paths.LOGIC, True)
         self.target.finish(paths.LOGIC, {self.family: [table]}, {self.family: self.data})
-        for tables in self.tables, linked(self.tables, folder, verified_shards()):
-            gpu = self.rocm.on(env={"HIPBLASLT_TENSILE_LIBPATH": tables} | variables)
-            yield [each.solution_index for each in gpu.picks(problems)]
+        both = self.tables, linked(self.tables, folder, verified_shards())
+
+        def picks(tables, cus):
+            gpu = self.rocm.on(cus=cus, env={"HIPBLASLT_TENSILE_LIBPATH": tables} | variables)
+            return [each.solution_index for each in gpu.picks(problems)]
+
+        assert picks(both[0], 42) == picks(both[1], 42)
+        return [picks(tables, 48) for tables in both]
 
     def assert_answers_inside_alone(self, table, folder):
         before, after = self.picks(table, folder, [*INSIDE, *OUTSIDE])
@@ -130,3 +136,29 @@ def test_rows_in_front_of_a_prediction_table_answer(hipblaslt, tmp_path):
     tuned.assert_answers_inside_alone(
         tuned.target.fit("Prediction", tuned.family, tuned.data), tmp_path / "on"
     )
+
+
+def test_a_k_d_tree_is_searched_as_the_real_library_does(hipblaslt, tmp_path):
+    """No release reads the key, but a variable turns the same search on."""
+    installed = load_library(hipblaslt.tables).selector("gfx1100", 48)
+    source = installed.pick(TUNED[0]).path
+    shard, rng = read_compiled(source), random.Random(0)
+    grid = shard.library["rows"][-1]["library"]
+    indices = sorted(each.index for each in installed.supported(half(8, 8, 8)) if each.path == source)
+    points = [(9000, 9000), *((rng.randrange(1, 9000), rng.randrange(1, 9000)) for _ in range(60))]
+    grid["table"] = [
+        {"key": [*at, 1, k], "index": rng.choice(indices)} for at in points for k in (64, 256, 1024)
+    ]
+    asked = [
+        half(8 * rng.randrange(1, 1300), 8 * rng.randrange(1, 1300), 32 * rng.randrange(1, 40))
+        for _ in range(200)
+    ]
+    emulated = []
+    for uses_tree in False, True:
+        grid["useKdTree"] = uses_tree
+        write_compiled(tmp_path / source.name, shard)
+        tables = linked(hipblaslt.tables, tmp_path / str(uses_tree), [tmp_path / source.name])
+        selector = load_library(tables).selector("gfx1100", 48)
+        emulated.append([selector.pick(each).index for each in asked])
+    gpu = hipblaslt.on(env={"HIPBLASLT_TENSILE_LIBPATH": tables, "TENSILE_GRIDBASED_KDTREE": 1})
+    assert [each.solution_index for each in gpu.picks(asked)] == emulated[1] != emulated[0]
