@@ -129,6 +129,11 @@ def test_a_second_deploy_leaves_nothing_of_the_first(tiny):
     assert tiny.library.solution(name(48)).path.exists()
 
 
+def test_own_logic_says_why_it_holds_none_of_the_winners():
+    route = ship([win(example()._replace(sm_count=64), PICK, WINNER)], CPU)["logic"]
+    assert route["problems"] == 0 and "not supported" in notes(route)
+
+
 def test_own_logic_ships_with_the_tables_that_passed():
     for kind in "Equality", "GridBased", "Range":
         key = (40, 12, 1, 160) if kind != "Range" else (1, 2) * 4

@@ -35,16 +35,14 @@ def write_tables(run: Run, destination: Path) -> Shipment:
     passed = passed_tables()
     exact_files = read_scores().get("exact_files", [])
     copy_logic([*exact_files, *(name for table in passed for name in table["files"])], destination)
+    winners = [outcome for outcome in run.outcomes if outcome.ships]
+    reasons = ((each.problem, unsupported(each.problem, OWN_ATTRIBUTES)) for each in winners)
+    served, left_out = [], {problem: reason for problem, reason in reasons if reason}
     if not destination.exists():
-        return Shipment()
+        return Shipment(left_out=left_out)
     selector = load_library(destination).selector(None, run.provenance.cus or None)
-    served, left_out = [], {}
-    for outcome in run.outcomes:
-        if not outcome.ships:
-            continue
-        if reason := unsupported(outcome.problem, OWN_ATTRIBUTES):
-            left_out[outcome.problem] = reason
-        elif (pick := selector.pick(outcome.problem)) and pick.name == winner_of(outcome).name:
+    for outcome in (each for each in winners if each.problem not in left_out):
+        if (pick := selector.pick(outcome.problem)) and pick.name == winner_of(outcome).name:
             served.append(outcome)
         else:
             left_out[outcome.problem] = "it shares a row with another problem, or is outside `max_kernels`"
