@@ -40,6 +40,17 @@ CLASSIC = writers.cublas(Problem.create(**SIZES, dtype="fp32"))
         ("m,n,k,dtype_a,B precision,acc_type\n64,16,32,fp8,bf8,half",
          {"a_type": "fp8", "b_type": "bf8", "compute_type": "fp16"}),
         ("m,n,k,A Transpose,b_t\n64,16,32,T,1", {"trans_a": "T", "trans_b": "T"}),
+        ("m,n,k,op(A),b_transposed\n64,16,32,T,1", {"trans_a": "T", "trans_b": "T"}),
+        ("bf16 with fp32 sums\n# not fp8\nm,n,k,groups,fp8,bits,name\n64,16,32,1,9.5,16,nn.Linear b8", {}),
+        ("Not fp8, nor NT\nm,n,k,dtype,ta,kernel\n64,16,32,fp16,T,like_fp32_NN", HALF_TN),
+        ("transA m n k\nT 64 16 32\nall done", {"trans_a": "T"}),
+        ("> hipblaslt-bench -m 64 -n 16 \\\n> -k 32\n> > --transA T", HALF_TN),
+        ("/* hipblaslt-bench -m 64 -n 16\n * -k 32 --transA T\n */", HALF_TN),
+        ("// hipblaslt-bench -m 64 -n 16 -k 32\n// --transA T", HALF_TN),
+        ("hipblaslt-bench -m 64 -n 16 -k 32 `\n  --transA T 1> out", HALF_TN),
+        ("hipblaslt-bench -m 64 -n 16 -k 32 \N{EN DASH}transA T --iters $ITERS", HALF_TN),
+        ("hipblaslt-bench -m 64 -n 16 -k 32 -r f32_r --compute_input_type f16_r",
+         {"dtype": "fp32", "compute_input_type": "fp16"}),
         ("Type,Layout,m,n,k\nhalf,TN,64,16,32", HALF_TN),
         ("Type,op,m,n,k,batch time (us),weight dtype,#stride,sparsity\nlinear,mm,64,16,32,9,bf16,5,0", {}),
         ("Results\n\n| **M** | N | K | dtype |\n|:--|--:|---|---|\n| 64 | 16 | 32 | `half` |\n\nA \"note",
@@ -89,12 +100,51 @@ def test_a_paste_gives_its_problem(read, text, fields):
         ("with bias?", "yes"),
         ("epilogue", "gelu"),
         ("weight scale", "1"),
+        ("layoutA", "R"),
+        ("lhs", "T"),
+        ("kind", "rcr"),
+        ("col_major", "0"),
+        ("L", "4"),
+        ("num_experts", "8"),
+        ("freq", "400"),
+        ("use_fp8", "True"),
+        ("relu", "1"),
+        ("fused_op", "gelu"),
+        ("bits", "8"),
+        ("prec", "h"),
+        ("types", "fp8/fp8/bf16"),
+        ("routine", "cublasSgemm"),
+        ("scheme", "W8A8"),
+        ("case", "big_TN"),
+        ("pass", "wgrad"),
     ],
 )
 def test_an_unknown_column_that_may_change_the_problem_is_refused(read, column, cell):
     with pytest.raises(GemmtuneError, match=f"line 3: the column .* holds '{cell}'.* put # before its name"):
         read(f"m,n,k,{column}\n8,8,8,\n64,16,32,{cell}\n")
     assert read(f"m,n,k,#{column}\n64,16,32,{cell}\n").calls == {P: 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("FP8 GEMMs\nm,n,k\n64,16,32", "line 1: 'FP8 GEMMs' may change the problems; add a dtype column"),
+        ("m,n,k\n8,8,8\nBackward (NT),,\n64,16,32", "line 3: .* add a trans_a column"),
+        ("m n k\n8 8 8\nNow in fp16:\n64 16 32", "line 3: .* add a dtype column"),
+        ("m n k\n8 8 8\nm k n\n64 32 16", "line 3: another table starts"),
+        ("m n k\n8 8 8\n64 16", "line 3: spaces do not split it into 3 cells"),
+        ("hipblaslt-bench -m 64 --precison f32_r", "--precison is not known.* did you mean --precision"),
+        ("hipblaslt-bench -m 64 --transposeA T", "--transposea is not known"),
+        ("rocblas-bench -f gemm -m 64 --layout row", "--layout is not known"),
+        ('hipblaslt-bench -m 64 "${TYPES[@]}" --transA T', "stands for options"),
+        ("hipblaslt-bench -m 64 --flush $ARGS", "stands for options"),
+        ("hipblaslt-bench -m 64 -n 16 -k 32 ...", "stands for options"),
+        ("hipblaslt-bench -m 64 --transA T 7200", "'7200' belongs to no option"),
+    ],
+)
+def test_a_line_that_may_change_the_problem_is_refused(read, text, cause):
+    with pytest.raises(GemmtuneError, match=cause):
+        read(text + "\n")
 
 
 def test_spaces_that_do_not_line_up_are_refused(read):
@@ -132,6 +182,11 @@ def test_a_command_wrapped_inside_a_word_is_refused(read):
     [
         ("", "{calls:7} {line}"),
         ("", "{calls},{line}"),
+        ("", "{calls}\t{line}"),
+        ("", "{calls}x {line}"),
+        ("", "{line}  # count: {calls}"),
+        ("", "{line} --call_count {calls}"),
+        ("cnt,command\n", "{calls},{line}"),
         ("command,call_count\n", "{line},{calls}"),
         ("Count;Command;us\n", '{calls};"{line}";1,5'),
         ("| command | calls |\n|---|---|\n", "| `{line}` | {calls} |"),

@@ -18,6 +18,7 @@ from gemmtune.io.files import replacing
 
 MAX_TITLE_LINES = 200
 MAX_LINE_CHARS = 32 << 20  # Tensile's headers, with a column per kernel, reach megabytes.
+_MAX_TITLE_CHARS = 1000
 SEPARATORS = ",;\t|"  # the last is Markdown's
 
 _MARKDOWN = re.compile(r"\*\*|`|^[-|:+ ]*+$")  # emphasis, and the rule under a header
@@ -28,6 +29,7 @@ class CsvTable(NamedTuple):
     header: list[str]  # as written, less the spaces around each name
     columns: list[str]  # the header through `column_name`
     rows: Iterator[tuple[int, list[str]]]  # a line number, and one stripped cell for each column
+    titles: Sequence[str] = ()  # the lines above the header
 
 
 def column_name(heading: str) -> str:
@@ -55,7 +57,8 @@ def open_table(path: Path, required: Collection[str]) -> Iterator[CsvTable]:
     """
     with open_bytes(path) as stream:
         lines = _lines(path, io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace", newline=""))
-        found = find_header(lines, required)
+        titles: list[str] = []
+        found = find_header(_noting(lines, titles), required)
         if found is None:
             raise GemmtuneError(
                 f"{path}: no header with the columns {', '.join(required)}, separated by commas, "
@@ -69,7 +72,13 @@ def open_table(path: Path, required: Collection[str]) -> Iterator[CsvTable]:
         for name in required:
             if columns.count(name) > 1:
                 raise GemmtuneError(f"{path}: line {line}: two columns are named {name}")
-        yield CsvTable(header, columns, _rows(path, lines, line, separator, header, most_cells))
+        yield CsvTable(header, columns, _rows(path, lines, line, separator, header, most_cells), titles[:-1])
+
+
+def _noting(lines: Iterable[str], noted: list[str]) -> Iterator[str]:
+    for line in lines:
+        noted.append(line[:_MAX_TITLE_CHARS])
+        yield line
 
 
 def find_header(lines: Iterable[str], required: Collection[str]) -> tuple[int, str, list[str]] | None:

@@ -1,5 +1,6 @@
 """Problems to and from the columns of a table."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from itertools import product
@@ -42,12 +43,12 @@ _EXCHANGED = _PAIRS | {second: first for first, second in _PAIRS.items()}
 
 @lru_cache(maxsize=1024)
 def field_of(heading: str) -> str | None:
-    """The problem field that a column holds, if any: `transA` and `Trans A` both hold `trans_a`.
+    """The problem field that a column holds, if any: `transA`, `Trans A` and `op(A)` all hold `trans_a`.
 
     An exact name goes first, since `dtype` and `d_type` are different fields.
     """
     name = column_name(heading)
-    return name if name in COLUMNS else _FIELDS.get(name.replace("_", ""))
+    return name if name in COLUMNS else _FIELDS.get(re.sub(r"[_()]", "", name))
 
 
 def from_row_major(fields: Mapping[str, Any]) -> dict[str, Any]:

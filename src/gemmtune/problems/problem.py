@@ -25,6 +25,7 @@ class Column(NamedTuple):
 _Whole = Annotated[int, Column(values.parse_whole)]
 _Type = Annotated[str, Column(parse_dtype)]
 _Real = Annotated[float, Column(values.parse_real)]
+_TRANSPOSE_HEADINGS = "transpose{0} transposed{0} {0}transpose {0}transposed {0}trans {0}t t{0} tr{0} op{0}"
 
 
 class Problem(NamedTuple):
@@ -38,8 +39,8 @@ class Problem(NamedTuple):
     n: _Whole
     batch: Annotated[int, Column(values.parse_whole, "b batchcount batchsize batches")]
     k: _Whole
-    trans_a: Annotated[str, Column(values.parse_transpose, "transposea atranspose atrans at ta opa")]
-    trans_b: Annotated[str, Column(values.parse_transpose, "transposeb btranspose btrans bt tb opb")]
+    trans_a: Annotated[str, Column(values.parse_transpose, _TRANSPOSE_HEADINGS.format("a"))]
+    trans_b: Annotated[str, Column(values.parse_transpose, _TRANSPOSE_HEADINGS.format("b"))]
     a_type: _Type
     b_type: _Type
     c_type: _Type

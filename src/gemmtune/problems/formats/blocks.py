@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 BLOCK_BYTES = 1 << 20
 
 _MAX_RECORD_LINES = 200
-_INSIDE_RECORD = re.compile(rb"(?<=\\\n)|(?<=\\\r\n)|[\s}0-9]|i!|-[-a-z0-9]|[\w.]+(?: -|\r?\n)|.{0,3}\Z")
+_INSIDE_RECORD = re.compile(rb"(?<=\\\n)|(?<=\\\r\n)|[\s}0-9>*]|//|i!|-[-a-z0-9]|[\w.]+(?: -|\r?\n)|.{0,3}\Z")
 
 
 def read_blocks(path: Path) -> Iterator[bytes]:

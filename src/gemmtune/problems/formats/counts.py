@@ -13,9 +13,10 @@ from gemmtune.problems.values import parse_named, parse_whole
 
 Piece = tuple[bytes, int, int]  # text, the number of lines before it, and how many times it counts
 
-# One space, unlike the numbers of `cat -n` and `history`.
+# After a tab or a colon, numbers that only rise are those of `cat -n` or `grep -n`. `history` has two spaces.
 _IN_FRONT = re.compile(
-    rb'(?m)^ *([1-9][0-9]{0,8})[ ,;](?="?(?:\S*-bench |- \{|\[\S+ \S+\[Trace\]|\w+TunableOp_))'
+    rb"(?m)^ *([1-9][0-9]{0,8})(?:[ ,;]|x |(\t|: ?))"
+    rb'(?="?(?:\S*-bench |- \{|\[\S+ \S+\[Trace\]|\w+TunableOp_))'
 )
 _HEADER_REACH = 3  # lines from a header to its first row
 
@@ -29,6 +30,10 @@ def counted_pieces(path: Path, head: bytes, first_record: int | None) -> Iterato
             if header and len(header[2]) > 1:
                 return _in_column(path, name)
     front = _IN_FRONT.search(head)
+    if front and front[2]:
+        numbers = [int(number) for number, _ in _IN_FRONT.findall(head)]
+        if numbers == sorted(set(numbers)):
+            return None
     if front and head.count(b"\n", 0, front.start()) < (first_record or len(head)):
         return _in_front(path)
     return None

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.problems.dtypes import ELEMENT_BYTES, UntunableError, compute_fields
 from gemmtune.problems.formats.reading import SPACED_AUXILIARY, Calls, call_of, problem_of_call
-from gemmtune.problems.formats.records import LoggedCall, command_format, parse_command, profile_formats
+from gemmtune.problems.formats.records import (
+    LoggedCall,
+    call_count,
+    command_format,
+    parse_command,
+    profile_formats,
+    refuse_unknown_options,
+)
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_flag, parse_named, parse_whole
 
@@ -29,6 +36,11 @@ _UNTUNABLE = {
     "bias_stride": "a bias for each batch",
     **dict.fromkeys(["swizzlea", "swizzleb", "swizzle_a", "swizzle_b"], "swizzled operands"),
 }
+_COMPUTE_INPUTS = ("compute_input_type", "compute_input_typeb", "compute_input_typea")  # the last wins
+_OPTIONS = frozenset((*_FIELDS, *_UNTUNABLE, *_COMPUTE_INPUTS)).union(
+    ("compute_type", "scale_type", "aux_type", "bias_type", "bias_vector", "bias_source"),
+    ("stride_e", "any_stride", "activation_arg1", "activation_arg2"),
+)
 _OFF = ("0", "false", "")
 # A switch up to ROCm 6.2, a letter in 6.3, and a number since. PyTorch's profile entries name a type.
 _SCALES = {
@@ -62,8 +74,9 @@ def _problem(record: LoggedCall) -> Problem:
     fields["scale_cd"] = record.get("scalec", "") not in _OFF or record.get("scaled", "") not in _OFF
     if "compute_type" in record:
         fields |= parse_named("compute_type", record["compute_type"], compute_fields)
-    if record.get("compute_input_typea", "") not in _NO_TYPE:
-        fields["compute_input_type"] = record["compute_input_typea"]
+    for key in _COMPUTE_INPUTS:
+        if record.get(key, "") not in _NO_TYPE:
+            fields["compute_input_type"] = record[key]
     problem = problem_of_call(fields | _epilogue(record), raise_lds=True)
     packed = str(problem.layout("aux").stride)
     if problem.aux and problem.batch > 1 and record.get("stride_e", packed) != packed:
@@ -113,7 +126,10 @@ def _parse_bench(text: str) -> Calls | None:
         return None  # such as `hipblaslt-bench --version`
     if _is_cut(record):
         raise GemmtuneError("the command stops before its types")
-    return call_of(_problem if _is_logged(record) else typed_problem, record), 1
+    call = call_of(_problem if _is_logged(record) else typed_problem, record)
+    if not isinstance(call, str):
+        refuse_unknown_options(record, _OPTIONS)
+    return call, call_count(record)
 
 
 def typed_problem(record: LoggedCall) -> Problem:

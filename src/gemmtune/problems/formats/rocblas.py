@@ -6,7 +6,14 @@ import struct
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError, parse_dtype
 from gemmtune.problems.formats.reading import Calls, call_of, problem_of_call
-from gemmtune.problems.formats.records import LoggedCall, command_format, parse_command, profile_formats
+from gemmtune.problems.formats.records import (
+    LoggedCall,
+    call_count,
+    command_format,
+    parse_command,
+    profile_formats,
+    refuse_unknown_options,
+)
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named
 
@@ -15,6 +22,7 @@ _TRANSPOSES = {"transposea": "trans_a", "transa": "trans_a", "transposeb": "tran
 _PLAIN = ("m", "n", "k", "lda", "ldb", "ldc", "alpha", "beta")
 _TYPES = ("a_type", "b_type", "c_type", "d_type", "compute_type")
 _STRIDES = ("stride_a", "stride_b", "stride_c")
+_OPTIONS = frozenset((*_TRANSPOSES, *_TYPES, *_STRIDES, "stride_d", "any_stride", "precision", "batch_count"))
 _BENCH_DEFAULTS = {"m": "128", "n": "128", "k": "128"}
 
 
@@ -62,7 +70,10 @@ def _parse_bench(text: str) -> Calls | None:
     if "gemm" in record["function"] and "grouped_gemm" in record:
         raise GemmtuneError("-m is given twice")
     is_logged = "transposea" in record or "lda" in record
-    return call_of(problem_from_record, record if is_logged else _BENCH_DEFAULTS | record), 1
+    call = call_of(problem_from_record, record if is_logged else _BENCH_DEFAULTS | record)
+    if not isinstance(call, str):
+        refuse_unknown_options(record, _OPTIONS)
+    return call, call_count(record)
 
 
 def _is_whole(text: str, previous: str) -> bool:

@@ -10,10 +10,11 @@ from gemmtune.io.csvio import MAX_TITLE_LINES, CsvTable, column_name, open_table
 from gemmtune.io.errors import GemmtuneError, at
 from gemmtune.io.wording import shortened
 from gemmtune.problems.columns import SIZE_COLUMNS, field_of, row_parser
-from gemmtune.problems.dtypes import UntunableError
+from gemmtune.problems.dtypes import UntunableError, parse_dtype
 from gemmtune.problems.formats import aiter
 from gemmtune.problems.formats.blocks import is_unfinished_line, read_lines, warn_cut_short
-from gemmtune.problems.formats.headings import CALLS_COLUMNS, unused_check, with_plain_columns
+from gemmtune.problems.formats.headings import CALLS_COLUMNS, Unstated, unused_check, with_plain_columns
+from gemmtune.problems.formats.hints import names_another_type, names_other_transposes
 from gemmtune.problems.formats.reading import LAYOUTS, Reading
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.summaries import gemm_rows
@@ -22,6 +23,7 @@ from gemmtune.problems.workload import Workload, tunable
 
 _MAX_NAME_CHARS = 1000
 _GAP = re.compile(r"\s{2,}|\t")
+_TRANSPOSES = {"blas": "NN", "linear": "TN"}
 
 
 def read_table(path: Path, dtype: str, given_layout: str | None) -> Reading:
@@ -32,20 +34,34 @@ def read_table(path: Path, dtype: str, given_layout: str | None) -> Reading:
 def read_aligned_table(path: Path, dtype: str, given_layout: str | None) -> Reading | None:
     """Columns set apart by spaces, as programs print them. None if there is no such header."""
     lines = ((number, line.decode("utf-8-sig", errors="replace")) for number, line in read_lines(path))
+    titles: list[str] = []
     for _, line in islice(lines, MAX_TITLE_LINES):
-        for header in _GAP.split(line.strip()), line.split():
-            if set(columns := list(map(column_name, header))).issuperset(SIZE_COLUMNS):
-                table = CsvTable(header, columns, _aligned_rows(path, lines, len(header)))
-                return _read(path, table, dtype, given_layout)
+        if header := _aligned_header(line):
+            rows = _aligned_rows(path, lines, header)
+            return _read(
+                path, CsvTable(header, list(map(column_name, header)), rows, titles), dtype, given_layout
+            )
+        titles.append(line)
     return None
 
 
+def _aligned_header(line: str) -> list[str] | None:
+    splits = _GAP.split(line.strip()), line.split()
+    return next((each for each in splits if set(map(column_name, each)).issuperset(SIZE_COLUMNS)), None)
+
+
 def _aligned_rows(
-    path: Path, lines: Iterator[tuple[int, str]], width: int
+    path: Path, lines: Iterator[tuple[int, str]], header: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
+    width = len(header)
     for number, line in lines:
-        if sum(word[0].isdigit() for word in line.split()) < len(SIZE_COLUMNS):
-            continue  # a rule, a repeated header or other output
+        numbers = [word[0].isdigit() for word in line.split()]
+        if sum(numbers) < len(SIZE_COLUMNS) and not (len(numbers) > 1 and all(numbers)):
+            if (again := _aligned_header(line)) and again != header:
+                raise GemmtuneError(f"{path}: line {number}: another table starts; give each its own file")
+            if not again and any(map(str.isalpha, line)):  # a note, as a spreadsheet would hold it
+                yield number, [line.strip() * (column_name(heading) == "k") for heading in header]
+            continue
         cells = line.split() if len(line.split()) == width else _GAP.split(line.strip())
         if len(cells) != width:
             raise GemmtuneError(
@@ -74,7 +90,11 @@ def _read(path: Path, table: CsvTable, dtype: str, given_layout: str | None) -> 
         parse = row_parser((*table.header, *implied), dtype, layout)
     known = ("", "layer", "bpreshuffle", *CALLS_COLUMNS)
     unused = [i for i, name in enumerate(table.columns) if not (is_aiter or name in known or field_of(name))]
-    check, implied_cells = unused_check(table, unused), list(implied.values())
+    fields = set(map(field_of, [*table.header, *implied]))
+    unstated = Unstated(fields.isdisjoint(("dtype", "a_type")), fields.isdisjoint(("trans_a", "trans_b")))
+    check, implied_cells = unused_check(table, unused, unstated), list(implied.values())
+    assumed = parse_dtype(dtype) if unstated.dtype else "", _TRANSPOSES[layout] if unstated.transposes else ""
+    table = table._replace(rows=_with_notes_checked(path, table, *assumed))
 
     def problem_of(cells: list[str]) -> Problem:
         problem = tunable(parse(cells + implied_cells))
@@ -82,11 +102,36 @@ def _read(path: Path, table: CsvTable, dtype: str, given_layout: str | None) -> 
         return problem
 
     how += [f"{name} {cell} implied" for name, cell in implied.items()]
-    if {"dtype", "a_type"}.isdisjoint(map(field_of, [*table.header, *implied])):
+    if unstated.dtype:
         how.append(f"no type column, so {dtype}")
     if names := [repr(table.header[index]) for index in unused]:
         how.append(f"columns not used: {', '.join(names[:12])}{', ...' * (len(names) > 12)}")
     return Reading("; ".join(how), _read_rows(path, table, problem_of, is_aiter))
+
+
+def _with_notes_checked(
+    path: Path, table: CsvTable, dtype: str, transposes: str
+) -> Iterator[tuple[int, list[str]]]:
+    """No title or section heading may go against the `dtype` and `transposes` that are assumed, if any."""
+
+    def check(line: int, text: str) -> None:
+        if text.lstrip(' "').startswith("#"):
+            return
+        column = "dtype" if dtype and names_another_type(text, dtype) else ""
+        column = "trans_a" if transposes and names_other_transposes(text, transposes) else column
+        if column:
+            raise GemmtuneError(
+                f"{path}: line {line}: {shortened(text.strip(), 60)!r} may change the problems; "
+                f"add a {column} column, or put # before the line to ignore it"
+            )
+
+    for line, title in enumerate(table.titles, 1):
+        check(line, title)
+    k = table.columns.index("k")
+    for line, cells in table.rows:
+        if not cells[k][:1].isdigit():
+            check(line, " ".join(cells))
+        yield line, cells
 
 
 def _read_rows(
