@@ -27,7 +27,7 @@ CLASSES |= modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 
 class Products(TorchDispatchMode):
-    """Counts two-dimensional products by m and k. Attention's and the experts' are batched, so not seen."""
+    """Counts products of matrices by m, n and k. Attention's and the experts' are batched, so not seen."""
 
     def __init__(self):
         super().__init__()
@@ -36,7 +36,7 @@ class Products(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
         if function in (torch.ops.aten.addmm.default, torch.ops.aten.mm.default):
             left, right = arguments[-2:]
-            self.calls[right.shape[1], left.shape[1]] += 1
+            self.calls[right.shape[1], *left.shape] += 1
         return function(*arguments, **(keywords or {}))
 
 
@@ -70,7 +70,7 @@ def predict(config):
         )
     calls = Counter()
     for problem, count in workload.calls.items():
-        calls[problem.m, problem.k] += count * (problem.n == TOKENS)
+        calls[problem.m, problem.n, problem.k] += count * (problem.n == 1 or problem.n % TOKENS == 0)
     return +calls, workload
 
 
@@ -91,7 +91,7 @@ def compare(model_type):
         return "read, but does not run without weights", repr(error)[:100]
     if missing := seen - listed:
         return "misses products", f"{dict(missing)} of {seen.total()}"
-    extra = {workload.layers[each] for each in workload.calls if (each.m, each.k) in listed - seen}
+    extra = {workload.layers[each] for each in workload.calls if (each.m, each.n, each.k) in listed - seen}
     return ("lists layers that text alone does not reach", sorted(extra)[:3]) if extra else ("same", "")
 
 

@@ -208,6 +208,46 @@ def test_each_level_of_an_image_model_has_a_quarter_of_the_rows(model):
     ]
 
 
+def test_rows_and_counts_follow_the_forward_pass(model):
+    small = {"hidden_size": 32, "intermediate_size": 40, "num_attention_heads": 2, "num_hidden_layers": 5}
+    albert = model(small | {"model_type": "albert"}, 9)  # one block runs five times
+    assert [(p.size, albert.calls[p]) for p in named(albert, ".ffn")] == [((40, 9, 1, 32), 5)]
+    heads = model(small | {"architectures": ["BertForPreTraining"], "model_type": "bert"}, 9)
+    assert [p.n for name in ("seq_relationship", "transform.dense") for p in named(heads, name)] == [1, 9]
+    assert [p.n for p in named(heads, "pooler.dense")] == [1]
+
+
+def test_a_bare_matrix_is_listed_and_stays_unquantized(model):
+    config = {"model_type": "deepseek_v4", "num_hidden_layers": 1, "hidden_size": 64, "hc_mult": 4}
+    workload = model(config | {"quantization_config": {"quant_method": "fp8"}}, 9)
+    assert [(p.size, p.a_type, workload.calls[p]) for p in named(workload, "_hc.fn")] == [
+        (((2 + 4) * 4, 9, 1, 4 * 64), "fp32", 2)
+    ]
+    assert not named(model(config, fused=True), "_hc.fn")
+
+
+@pytest.mark.parametrize(
+    ("config", "layer", "rows"),
+    [
+        ({"_class_name": "CogVideoXTransformer3DModel"}, "ff.net.2", 1000 + 226),
+        ({"_class_name": "CogView4Transformer2DModel"}, "to_out.0", 1000 + 512),
+        ({"_class_name": "Lumina2Transformer2DModel"}, "layers.*.feed_forward.linear_2", 1000 + 512),
+        ({"_class_name": "MochiTransformer3DModel"}, "to_out.0", 1000),
+    ],
+)
+def test_a_block_that_joins_the_prompt_has_its_rows_too(model, config, layer, rows):
+    assert {p.n for p in named(model(config | {"num_layers": 1}, 1000), layer)} == {rows}
+
+
+def test_an_encoder_for_a_decoder_has_its_patches_and_the_whole_models_type(model):
+    vit = {"model_type": "vit", "image_size": 32, "patch_size": 8, "num_hidden_layers": 1}
+    parts = {"encoder": vit, "decoder": {"model_type": "trocr", "decoder_layers": 1}}
+    workload = model({"model_type": "vision-encoder-decoder", **parts}, 9)
+    assert {p.n for p in workload.calls if (p.m, p.k) == (3072, 768)} == {4 * 4 + 1}
+    config = {"model_type": "llava", "dtype": "float16", "text_config": TINY | {"dtype": "float32"}}
+    assert {problem.a_type for problem in model(config).calls} == {"fp16"}
+
+
 def compressed(weights, inputs, **more):
     group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
     return {"quant_method": "compressed-tensors", "config_groups": {"group_0": group}} | more

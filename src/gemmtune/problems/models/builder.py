@@ -10,11 +10,14 @@ import json
 import os
 import re
 import resource
+import runpy
 import signal
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 MAX_CPU_S = 60
@@ -26,7 +29,8 @@ _LEFT_OUT = re.compile(
     r"auto_map|custom_pipelines|.*_implementation.*|.*kernels|(quantization|compression)_config"
 )
 _HEADS = ("CAUSAL_LM", "IMAGE_TEXT_TO_TEXT", "SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "MULTIMODAL_LM")
-_WEIGHT_TO_FP32 = re.compile(r"linear\(.*weight\.(float\(\)|type\(torch\.float32\))")
+_WEIGHT_TO_FP32 = re.compile(r"linear\(.*(weight|self\.\w+)\.(float\(\)|type\(torch\.float32\))")
+_JOINS_PROMPT = re.compile(r"torch\.cat\(\s*[\[(][^\])]*encoder_hidden_states")
 _MATRIX_HOLDER = re.compile("Linear|Conv1D|Router|Gate|Gating|Dense")
 _NETWORK_EVENTS = ("socket.connect", "socket.send", "socket.getaddr", "socket.gethostby", "socket.getname")
 _LANGUAGE_KEYS = ("text_config", "llm_config", "language_config")
@@ -38,13 +42,16 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
     is_diffusion = "_class_name" in config
     with torch.device("meta"):
         model, part = (_diffusion_model(config), "") if is_diffusion else _language_model(config)
-    text = {} if is_diffusion else model.config.get_text_config(decoder=True).to_dict()
+    text = dict(model.config) if is_diffusion else model.config.get_text_config(decoder=True).to_dict()
     head = None if is_diffusion else model.get_output_embeddings()
     towers = {} if is_diffusion else dict(_towers(model))
     plan = getattr(model, "_tp_plan", None) or {}
-    matrices = []
+    uses = (
+        {} if is_diffusion else runpy.run_path(str(Path(__file__).with_name("forward.py")))["uses_of"](model)
+    )
+    matrices, by_weight = [], defaultdict(list)
     for name, module in model.named_modules(remove_duplicate=False):
-        for matrix in _matrices(name, module):
+        for weight, matrix in _matrices(name, module, uses):
             parent = model.get_submodule(name.rpartition(".")[0])
             tower = next((tower for tower in towers if name.startswith(tower + ".")), None)
             styles = (style for pattern, style in plan.items() if fnmatchcase(matrix["name"], pattern))
@@ -52,10 +59,15 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
                 "plan": style if isinstance(style := next(styles, ""), str) else type(style).__name__,
                 "is_vocabulary": module is head,
                 "in_tower": tower is not None,
-                "in_fp32": _multiplies_in_fp32(type(module).forward),
+                "in_fp32": _says(type(module).forward, _WEIGHT_TO_FP32),
+                "is_joint": is_diffusion and _sees_prompt_too(model, name),
             }
             matrix |= {"fixed_rows": towers.get(tower or "", 0), "heads": _heads(parent, matrix["outputs"])}
             matrices.append(matrix)
+            by_weight[id(weight)].append(matrix)
+    for weight, sharing in by_weight.items():  # layers with one weight take turns
+        for turn, matrix in enumerate(sharing):
+            matrix["runs"] = [use.rows_per_token for use in uses.get(weight, [])[turn :: len(sharing)]] or [1]
     return {
         "name": type(model).__name__,
         "part": part,
@@ -124,10 +136,15 @@ def _towers(model: Any) -> Iterator[tuple[str, int]]:
             tables = (
                 each for path, each in part.named_parameters() if re.search("pos.*embed|embed_pos", path)
             )
-            yield name, next((each.shape[0] for each in tables if each.dim() == 2), 0)
+            yield (
+                name,
+                next(
+                    (each.shape[-2] for each in tables if each.shape[:-2] in ((), (1,)) and each.dim() > 1), 0
+                ),
+            )
 
 
-def _matrices(name: str, module: Any) -> Iterator[dict[str, Any]]:
+def _matrices(name: str, module: Any, uses: dict[int, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
     kinds = " ".join(kind.__name__ for kind in type(module).__mro__)
     parameters = dict(module.named_parameters(recurse=False))
     for key, parameter in parameters.items():
@@ -137,6 +154,8 @@ def _matrices(name: str, module: Any) -> Iterator[dict[str, Any]]:
             if by_input is None:  # told by which side faces the hidden state
                 hidden = getattr(module, "hidden_size", None)
                 by_input = shape[0] != shape[1] and shape["down" in key] == hidden
+        elif id(parameter) in uses and not re.search("Linear|Conv1D|Embedding", kinds):
+            experts, by_input = 0, uses[id(parameter)][0].by_input
         elif len(shape) == 2 and (_MATRIX_HOLDER.search(kinds) if key == "weight" else "proj" in key):
             if "bias" in key or "Embedding" in kinds:
                 continue
@@ -144,21 +163,36 @@ def _matrices(name: str, module: Any) -> Iterator[dict[str, Any]]:
         else:
             continue
         outputs, inputs = reversed(shape) if by_input else shape
-        yield {
-            "name": full_name,
-            "outputs": outputs,
-            "inputs": inputs,
-            "bias": f"{key.removesuffix('weight').rstrip('_')}_bias".lstrip("_") in parameters,
-            "by_input": bool(by_input) and not experts,
-            "groups": getattr(module, "n_groups", 1) if "Linear" in kinds else 1,
-            "experts": experts,
-        }
+        yield (
+            parameter,
+            {
+                "name": full_name,
+                "outputs": outputs,
+                "inputs": inputs,
+                "bias": f"{key.removesuffix('weight').rstrip('_')}_bias".lstrip("_") in parameters,
+                "by_input": bool(by_input) and not experts,
+                "groups": getattr(module, "n_groups", 1) if "Linear" in kinds else 1,
+                "experts": experts,
+            },
+        )
 
 
 @cache
-def _multiplies_in_fp32(forward: Any) -> bool:
-    """As DeepSeek's routers do, whatever the model's type. Only their code shows it."""
-    return bool(_WEIGHT_TO_FP32.search(inspect.getsource(forward)))
+def _says(forward: Any, pattern: re.Pattern[str]) -> bool:
+    """Only their code shows that DeepSeek's routers use fp32, or that CogVideoX's blocks join the prompt."""
+    return bool(pattern.search(inspect.getsource(forward)))
+
+
+def _sees_prompt_too(model: Any, name: str) -> bool:
+    """Whether a diffusion model's layer is in a block or attention that joins the prompt to its input."""
+    if not (found := re.match(r"(.*?\.\d+)\.\w+", name)):
+        return False
+    block, part = model.get_submodule(found[1]), model.get_submodule(found[0])
+    has_one_stream = hasattr(part, "processor") and not getattr(part, "add_k_proj", None)
+    if has_one_stream and _says(type(part.processor).__call__, _JOINS_PROMPT):
+        return True
+    is_after_refiners = name.startswith("layers.") and hasattr(model, "context_refiner")  # as in Lumina
+    return is_after_refiners or _says(type(block).forward, _JOINS_PROMPT)
 
 
 def _heads(attention: Any, outputs: int) -> int:

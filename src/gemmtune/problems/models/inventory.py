@@ -29,6 +29,8 @@ class Layer(NamedTuple):
     in_fp32: bool  # in the model's library, though not in serving engines
     fixed_rows: int  # the positions that its tower embeds, or 0
     heads: int
+    is_joint: bool  # its block joins the prompt to the tokens
+    runs: tuple[int, ...]  # for each time that a pass meets it: its rows for a token, or 0 for one in all
     # `layers_of` works these out.
     role: str = "plain"
     halvings: int = 0  # of an image's sides, before it reaches this layer
@@ -40,7 +42,7 @@ class Inventory(NamedTuple):
     part: str  # the config's key, if the library knows only that part
     is_diffusion: bool
     generates: bool
-    settings: dict[str, int]  # of the language model, with the library's defaults
+    settings: dict[str, int]  # of the language or diffusion model, with the library's defaults
     layers: list[Layer]
 
 
@@ -61,7 +63,9 @@ def inventory_of(config: dict[str, Any]) -> Inventory:
         raise GemmtuneError(f"this model also needs the package {answer['missing']}")
     if "error" in answer:
         raise GemmtuneError(f"cannot build the model: {answer['error']}")
-    return Inventory(**answer | {"layers": [Layer(**each) for each in answer["layers"]]})
+    return Inventory(
+        **answer | {"layers": [Layer(**each | {"runs": tuple(each["runs"])}) for each in answer["layers"]]}
+    )
 
 
 @cache

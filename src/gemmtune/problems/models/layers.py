@@ -36,8 +36,10 @@ _DOWN = re.compile(r"down_blocks\.(\d+)")
 _UNET_LEVEL = re.compile(rf"(down|mid|up)_blocks?\.(\d*)\.?attentions(?!.*{_CROSS_KEYS})")
 _STAGE = re.compile(r"encoder\.(?:layers|stages)\.(\d+)\.(?:blocks|layers|(downsample))\.")  # Swin, ConvNeXt
 _DIFFUSION_ROLES = {
-    "sample": re.compile(r"time|guidance|norm\w*\.linear|_mod\.|modulation|(?i:adaln)|add_embedding"),
-    "context": re.compile(rf"add_[qkv]_proj|to_add_out|context|txt_|text_|caption|{_CROSS_KEYS}"),
+    "sample": re.compile(
+        r"time(?!.*\.caption_)|^t_embed|guidance|norm\w*\.linear|_mod\.|modulation|(?i:adaln)|add_embedding"
+    ),
+    "context": re.compile(rf"add_[qkv]_proj|to_add_out|context|txt_|text_|cap(?:tion|_)|{_CROSS_KEYS}"),
     "joint": re.compile("^single_transformer_blocks"),
 }
 
@@ -58,7 +60,7 @@ def layers_of(
             role=role,
             fixed_rows=layer.fixed_rows if layer.in_tower else tower_rows * (role == "context"),
             halvings=_halvings(layer.name, depth),
-            precision=precision_of(layer.name, role),
+            precision=Precision() if layer.in_fp32 else precision_of(layer.name, role),
         )
         layers.append(_on_one_rank(placed, ranks))
     return Counter(
@@ -82,6 +84,7 @@ def _role(layer: Layer, inventory: Inventory) -> str:
 
     vocabulary: the sampled tokens. expert: its share of the tokens. sample: one row for the whole input.
     context: an image's patches, a sound's frames or a prompt. joint: the tokens and the context.
+    Engines treat a router, a hyper-connection and a latent expansion in their own ways.
     """
     name = layer.name
     if layer.experts:
@@ -89,11 +92,17 @@ def _role(layer: Layer, inventory: Inventory) -> str:
     if layer.is_vocabulary:
         return "vocabulary"
     if inventory.is_diffusion:
-        return next((role for role, pattern in _DIFFUSION_ROLES.items() if pattern.search(name)), "plain")
+        by_name = (role for role, pattern in _DIFFUSION_ROLES.items() if pattern.search(name))
+        return next(by_name, "joint" if layer.is_joint else "plain")
     if _ROUTER.search(name):
         return "router"
-    is_classifier = re.search("(?:Sequence|Image)Classification", inventory.name) and "classifier" in name
-    if is_classifier or re.search("pooler|^(?:visual|text)_projection$", name):
+    if re.search("(?:^|[._])hc[._]", name):
+        return "hyper-connection"
+    is_classifier = (
+        re.search("(?:Sequence|Image|Audio|Video)Classification", inventory.name) and "classifi" in name
+    )
+    is_pooled = layer.runs == (0,) and not re.search(r"\.\d+\.", name)
+    if is_classifier or is_pooled or re.search("pooler|^(?:visual|text)_projection$", name):
         return "sample"
     if re.search("merger|adapter|projector", name):  # what leaves a tower becomes tokens
         return "plain"

@@ -121,8 +121,8 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _own_type(config: Mapping[str, Any], options: ModelOptions, default_dtype: str) -> str:
-    """The type of what is not quantized."""
-    sections = (part(config, "text_config", dict), config)
+    """The type of what is not quantized. As in the engines, the whole model's goes before its text part's."""
+    sections = (config, part(config, "text_config", dict))
     named = [section.get(key) for section in sections for key in ("dtype", "torch_dtype")]
     for name in options.dtype, *named, default_dtype:
         if name and name != "auto" and ELEMENT_BYTES[dtype := parse_named("dtype", name, parse_dtype)] > 1:
@@ -136,7 +136,8 @@ def _rows(layer: Layer, tokens: int, inventory: Inventory, options: ModelOptions
         chosen = next(filter(None, map(inventory.settings.get, _CHOSEN_EXPERTS.split())), 1)
         rows, fuller = divmod(tokens * chosen, layer.experts)
         return [share for share in [(rows, layer.experts - fuller), (rows + 1, fuller)] if all(share)]
-    prompt = _UNET_PROMPT_TOKENS if inventory.name.startswith("UNet") else _PROMPT_TOKENS
+    usual = _UNET_PROMPT_TOKENS if inventory.name.startswith("UNet") else _PROMPT_TOKENS
+    prompt = inventory.settings.get("max_text_seq_length", usual)
     context = options.context or layer.fixed_rows or (prompt if inventory.is_diffusion else tokens)
     is_prefill = inventory.generates and not options.backward and tokens > options.sequences
     by_role = {
@@ -145,15 +146,18 @@ def _rows(layer: Layer, tokens: int, inventory: Inventory, options: ModelOptions
         "joint": tokens + context,
         "vocabulary": 1 if is_prefill else tokens,
     }
-    return [(max(by_role.get(layer.role, tokens) // 4**layer.halvings, 1), 1)]
+    rows = max(by_role.get(layer.role, tokens) // 4**layer.halvings, 1)
+    return [(rows * max(per_token, 1), 1) for per_token in layer.runs]
 
 
 def _add(workload: Workload, layer: Layer, rows: int, calls: int, wide: str, options: ModelOptions) -> None:
-    is_decoding = options.fused and not options.backward and rows <= options.sequences
+    is_serving = options.fused and not options.backward
     if layer.role == "expert" and not options.experts:
         reason = "routed experts, which serving engines run in their own kernels (see `experts`)"
-    elif layer.role == "latent" and is_decoding:
+    elif layer.role == "latent" and is_serving and rows <= options.sequences:
         reason = "latent attention's kv_b_proj, which engines fold into attention while decoding"
+    elif layer.role == "hyper-connection" and is_serving:
+        reason = "hyper-connections, which engines run in their own kernels"
     else:  # TransformerEngine trains with block scales through the library
         reason = "" if options.backward and layer.precision.dtype else layer.precision.not_served
     for direction, problem in _products(layer, rows, wide, options):
