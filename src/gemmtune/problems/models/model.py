@@ -147,7 +147,8 @@ def _rows(layer: Layer, tokens: int, inventory: Inventory, options: ModelOptions
         "vocabulary": 1 if is_prefill else tokens,
     }
     rows = max(by_role.get(layer.role, tokens) // 4**layer.halvings, 1)
-    return [(rows * max(per_token, 1), 1) for per_token in layer.runs]
+    runs = layer.runs if any(layer.runs) else [1] * len(layer.runs)  # the role has spoken for those
+    return [(rows * per_token or 1, 1) for per_token in runs]
 
 
 def _add(workload: Workload, layer: Layer, rows: int, calls: int, wide: str, options: ModelOptions) -> None:
