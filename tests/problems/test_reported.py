@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+import time
 
 import pytest
 from problems import writers
@@ -170,6 +171,13 @@ def test_a_command_wrapped_at_any_width_is_whole(read, monkeypatch, write):
     for width in range(40, 200, 3):
         wrapped = textwrap.fill(write(problem), width, break_on_hyphens=False)
         assert read(f"{wrapped}\ndone\n" * 3).calls == {problem: 3}, wrapped
+
+
+@pytest.mark.parametrize("gap", [" " * 200_000 + "\n", " \\" + "\n" * 50_000], ids=["spaces", "lines"])
+def test_a_long_gap_in_a_command_is_read_at_once(read, gap):
+    started = time.process_time()
+    assert read(f"hipblaslt-bench -m 64 -n 16 -k 32{gap} -r bf16_r\n").calls == {P: 1}
+    assert time.process_time() - started < 5
 
 
 def test_a_command_wrapped_inside_a_word_is_refused(read):

@@ -22,10 +22,10 @@ _LONG_NAMES = {
 _SHELL = re.compile(r"[|;&<>#`\r\x1b]")
 # A value may be negative, so only a dash before a letter starts an option.
 _OPTION = re.compile(r" --?([a-z]\w*)(?:(?:=| +)(?!--|-[a-z])(\S+))?")
-_QUOTED_LINE = re.compile(r"`?[ \t]*\n\s*(?:(?:[>*]|//)[ \t]*)+|`[ \t]*\n")  # or PowerShell's backslash
-_LONG_DASH = re.compile(
-    r"(?<= )-?[\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}]+-?(?=[a-z])"
-)  # from a word processor
+# What quotes or comments out a command's later lines, and PowerShell's backslash.
+_LINE_MARKS = re.compile(r"\n[ \t]*+(?:(?:[>*]|//)[ \t]*+)++|`[ \t]*+(?=\n)")
+# A word processor makes one of `--`.
+_LONG_DASH = re.compile(r"(?<= )-?[\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}]+-?(?=[a-z])")
 _VARIABLE = re.compile(r"\$[{@*(a-z_]\S*")
 _SWITCHES = "v flush print_kernel_info use_gpu_timer any_stride c_equal_d log_function_name"
 _TELLING_OPTION = re.compile(r"tran|type|prec|order|layout|major|batch|stride|bias|activ|epilog|spars")
@@ -63,7 +63,7 @@ def parse_command(text: str) -> LoggedCall:
     """A size that is given twice marks a grouped call."""
     if _TRAILING_NUMBER.search(text[-40:]):
         raise GemmtuneError("a number follows the command; if it is a count, add the header `command,calls`")
-    plain = _QUOTED_LINE.sub("\n", text.lower()) if "\n" in text else text.lower()
+    plain = _LINE_MARKS.sub("\n", text.lower()) if "\n" in text else text.lower()
     plain = plain if plain.isascii() else _LONG_DASH.sub("--", plain)
     words = plain.replace("\\", " ").replace(" 2>", " >").replace(" 1>", " >").split()
     program, _, options = " ".join(words).partition(" ")
