@@ -4,6 +4,7 @@ python docs/generate.py
 """
 
 import argparse
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib import import_module
@@ -26,23 +27,27 @@ def config_keys() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
+    """Each option stands once, under all the commands that take it."""
     takers = defaultdict(list)
-    yield from ("| Command | Job |", "|---|---|")
     for name, summary in COMMANDS.items():
         parser = argparse.ArgumentParser(add_help=False)
         import_module(f"gemmtune.cli.{name}").add_arguments(parser)
-        yield f"| `{_usage(name, parser)}` | {summary} |"
+        yield f"- `{_usage(name, parser)}`: {summary}"
         for action in parser._actions:
             if action.option_strings and action.help != argparse.SUPPRESS:
                 takers[_option(action), action.help].append(name)
-    yield from ("", "| Option | Of | Meaning |", "|---|---|---|")
+    groups = defaultdict(lambda: defaultdict(list))
     for (option, meaning), names in takers.items():
-        yield f"| `{option}` | {', '.join(names)} | {meaning % {}} |"
+        groups[", ".join(names)][meaning % {}].append(f"`{option}`")
+    yield from ("", "## Options")
+    for names, options in groups.items():
+        yield from ("", f"**{names}**", "")
+        yield from (f"- {', '.join(alike)}: {meaning}" for meaning, alike in options.items())
 
 
 def _usage(name: str, parser: argparse.ArgumentParser) -> str:
     if parser.usage:
-        return parser.usage.removeprefix("gemmtune ")
+        return re.sub(r" \[(?:--[^]]*|(?:Snakemake )?options)]", "", parser.usage.removeprefix("gemmtune "))
     forms = {"?": "[{}]", "+": "{}..."}
     operands = [action for action in parser._actions if not action.option_strings]
     return " ".join([name, *(forms.get(each.nargs, "{}").format(_placeholder(each)) for each in operands)])

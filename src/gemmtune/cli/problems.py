@@ -64,7 +64,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     keep.add_argument("--only-dtype", type=_commas, metavar="TYPE,...", help="keep these input types")
     for size in SIZES:
         keep.add_argument(
-            f"--only-{size}", type=_bounds, metavar="MIN:MAX", help="either end may be left out"
+            f"--only-{size}",
+            type=_bounds,
+            metavar="MIN:MAX",
+            help="keep these sizes; either end may be left out",
         )
 
 
