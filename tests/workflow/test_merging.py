@@ -23,6 +23,7 @@ from gemmtune.results.run import Run
 from gemmtune.results.selection_csv import write_selection
 from gemmtune.results.summary_file import read_summary, write_summary
 from gemmtune.results.verified import verified_ranges
+from gemmtune.ship.harm import record_verdict
 from gemmtune.vendors.nvidia.cublaslt.names import AlgoConfig
 from gemmtune.vendors.nvidia.preload.table import Entry, key_of, write_table
 from gemmtune.workflow import steps
@@ -159,12 +160,14 @@ def test_runs_that_differ_are_refused_and_nothing_is_written(capsys, change, cau
         ("a b", "no merge wrote"),
         ("out a missing", "selection.csv is missing"),
         ("out a b", "verdict was `slower`"),
+        ("out a c", "verdict was `fails when tuned`"),
     ],
 )
 def test_no_result_is_overwritten_and_none_that_harmed_is_taken_in(capsys, words, cause):
     stored("a", win(problem(1)))
     with contextlib.chdir(stored("b", win(problem(2)))):
         write_summary(paths.SUMMARY, read_summary(paths.SUMMARY) | {"application": {"effect": "slower"}})
+    record_verdict(stored("c", win(problem(3))) / paths.DEPLOY, ["app"], "fails when tuned")
     before = contents(".")
     assert main(["merge", *words.split()]) == 1
     assert cause in capsys.readouterr().err

@@ -15,10 +15,13 @@ from gemmtune.cli.main import main
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.io.files import write_text
 from gemmtune.problems import Problem
+from gemmtune.results.capture import Capture, write_capture
 from gemmtune.results.config import Config
 from gemmtune.results.config_file import read_settings
+from gemmtune.results.outcome import Verdict
 from gemmtune.results.verification import Effect, Verification, write_verification
 from gemmtune.ship.env_script import env_script
+from gemmtune.workflow import chain
 from gemmtune.workflow.application.capture import capture
 from gemmtune.workflow.application.result import turned_on
 from gemmtune.workflow.chain import STEPS
@@ -185,6 +188,15 @@ def test_a_command_is_captured_again_when_a_file_that_it_may_read_changes(name, 
     assert not STEPS["capture"].left_undone()
     Path(name).write_text("changed")
     assert bool(STEPS["capture"].left_undone()) == is_input
+
+
+@pytest.mark.parametrize("is_server", [False, True])
+@pytest.mark.parametrize("verdict", [Verdict.TIE, Verdict.NOT_TIMED])
+def test_a_capture_outlives_its_report_only_for_a_server_with_more_to_time(monkeypatch, is_server, verdict):
+    monkeypatch.setattr(chain.paths, "read_outcomes", lambda: [Mock(verdict=verdict)])
+    write_capture(Capture(None, was_stopped=is_server))
+    chain.release_capture()
+    assert (not STEPS["capture"].left_undone()) == (is_server and verdict == Verdict.NOT_TIMED)
 
 
 @pytest.mark.parametrize(
