@@ -165,6 +165,16 @@ def test_one_block_whose_probe_loses_is_out_of_the_table_and_of_its_score(tune):
     assert range_score()["speedup_worst"] > 1.2 and "left out 1 block" in range_score()["reason"]
 
 
+def test_the_plan_counts_only_the_blocks_that_are_still_to_time(tune, caplog):
+    caplog.set_level("INFO")
+    for counts in ([16, 32], [16, 32], [16, 32, 40]):
+        tune(Device(), counts)
+    assert [line.partition(" in between, in ")[2] for line in caplog.messages if "in between" in line] == [
+        "2 blocks",
+        "1 block",
+    ]
+
+
 def test_a_second_run_times_nothing_and_a_new_count_is_left_out_of_the_ranges(tune):
     first = tune(Device(), [16, 64])
     again = Device()

@@ -68,7 +68,11 @@ class DeviceSource:
             provenance.details.get("warning"),
             *driver.plan_warnings(config, provenance, list(run.plan.calls)),
         ]
-        blocks = sum(len(gap.blocks) for gap in planned_gaps(run, driver))
+        blocks = sum(
+            timed_counts(block, journal_of(run, gap.problem(block[-1]))) is None
+            for gap in planned_gaps(run, driver)
+            for block in gap.blocks
+        )
         return [
             f"plan: {describe_calls(run)} on {provenance.device}, with {provenance.backend}",
             *(f"warning: {warning}" for warning in warnings if warning),

@@ -16,7 +16,7 @@ _NOTE_WIDTH = 400
 _HARMS = {Effect.SLOWER: "is slower", Effect.FAILS: "fails"}
 _ADVICE = {
     Effect.FASTER: "Run the application with the result:",
-    Effect.UNCLEAR: "No gain was shown; --metric or more --runs can show a smaller one. To turn it on:",
+    Effect.UNCLEAR: "No gain was shown; more --runs or a steady --metric can show one. To turn it on:",
     Effect.NOT_VERIFIED: "Check the result with `gemmtune verify`. This turns it on:",
 }
 

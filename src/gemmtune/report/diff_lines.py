@@ -35,7 +35,8 @@ def diff_lines(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
         raise GemmtuneError(f"{before.folder} and {after.folder} have no problem in common")
     for name, run in (("before", before), ("after", after)):
         provenance = run.summary["provenance"]
-        build = f"version {provenance['library_version']}, build {shortened(provenance['library_build'], 40)}"
+        revision = shortened(provenance["library_build"], 40)
+        build = f"version {provenance['library_version']}" + f", build {revision}" * bool(revision)
         yield f"{name:7}{run.folder}: {subject(run.summary)}, {build}"
     for key in _CONDITIONS:
         old, new = (run.summary["provenance"][key] for run in (before, after))
