@@ -9,7 +9,6 @@ import csv
 import json
 import math
 import os
-import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -30,7 +29,7 @@ from gemmtune.vendors.nvidia.vendor import Nvidia
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples/pytorch"))
 
-from processes import GEMMTUNE, Process, ask_all, running, untouched_environment
+from processes import GEMMTUNE, Process, ask_all, running, tune_script
 from turns import CONFIDENCE, Estimate, speedup, take_turns
 
 APPLICATION = Path(__file__).resolve().with_name("fp8_layers.py")
@@ -55,10 +54,8 @@ def jobs_of(arguments: argparse.Namespace) -> list[str]:
 
 
 def tune(folder: Path, arguments: argparse.Namespace) -> None:
-    """A graph has fixed sizes, so no token range is timed. The turns below take the place of `verify`."""
-    options = ["--directory", str(folder), "--runs", "0", "--config", "tables=none"]
-    command = [*GEMMTUNE, "tune", *options, "--", sys.executable, str(APPLICATION), *jobs_of(arguments)]
-    subprocess.run(command, env=untouched_environment(), check=True)
+    """A graph has fixed sizes, so no token range is timed."""
+    tune_script(APPLICATION, jobs_of(arguments), folder, "tables=none")
 
 
 def heuristic(folder: Path, _: argparse.Namespace) -> None:

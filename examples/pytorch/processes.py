@@ -49,6 +49,13 @@ def untouched_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
 
 
+def tune_script(script: Path, jobs: Sequence[str], folder: Path, setting: str) -> None:
+    """Without `verify`, since the caller takes its own turns. `setting` is a config key and its value."""
+    options = ["--directory", str(folder), "--runs", "0", "--config", setting]
+    command = [*GEMMTUNE, "tune", *options, "--", sys.executable, str(script), *jobs]
+    subprocess.run(command, env=untouched_environment(), check=True)
+
+
 @contextmanager
 def running(
     script: Path, variables: Sequence[dict[str, str]], launcher: Sequence[str] = ()

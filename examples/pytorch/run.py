@@ -6,7 +6,6 @@ Needs an NVIDIA GPU with 80 GB (or fewer --processes), PyTorch, transformers and
 import argparse
 import csv
 import json
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from processes import GEMMTUNE, Process, RequestError, ask_all, running, untouched_environment
+from processes import GEMMTUNE, Process, RequestError, ask_all, running, tune_script
 from turns import CONFIDENCE, speedup, take_turns
 
 APPLICATION = Path(__file__).resolve().with_name("application.py")
@@ -27,10 +26,7 @@ LOADING_AT_ONCE = 2  # of the training step, which needs some 10 GB more
 
 
 def tune(arguments: argparse.Namespace) -> None:
-    """The turns below take the place of `verify`, since they time other prompts."""
-    options = ["--directory", str(arguments.folder), "--runs", "0", "--config", f"budget={arguments.budget}"]
-    command = [*GEMMTUNE, "tune", *options, "--", sys.executable, str(APPLICATION), *arguments.jobs]
-    subprocess.run(command, env=untouched_environment(), check=True)
+    tune_script(APPLICATION, arguments.jobs, arguments.folder, f"budget={arguments.budget}")
 
 
 def time(arguments: argparse.Namespace) -> None:

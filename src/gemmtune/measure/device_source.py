@@ -13,7 +13,7 @@ from gemmtune.measure.journal import CONTENT_DIGEST, Journal, JournalRow, journa
 from gemmtune.measure.planning import describe_calls
 from gemmtune.measure.schedule import confirm_cost_s, search_cost_s
 from gemmtune.measure.source import configured_workload
-from gemmtune.measure.stages import planned_gaps
+from gemmtune.measure.stages import planned_gaps, untimed_blocks
 from gemmtune.measure.token_ranges import step_of, timed_counts
 from gemmtune.measure.worker import WorkerFaultError, leased_worker, with_second_chance
 from gemmtune.problems.problem import Problem, unsupported
@@ -68,11 +68,7 @@ class DeviceSource:
             provenance.details.get("warning"),
             *driver.plan_warnings(config, provenance, list(run.plan.calls)),
         ]
-        blocks = sum(
-            timed_counts(block, journal_of(run, gap.problem(block[-1]))) is None
-            for gap in planned_gaps(run, driver)
-            for block in gap.blocks
-        )
+        blocks = sum(len(untimed_blocks(run, gap)) for gap in planned_gaps(run, driver))
         return [
             f"plan: {describe_calls(run)} on {provenance.device}, with {provenance.backend}",
             *(f"warning: {warning}" for warning in warnings if warning),

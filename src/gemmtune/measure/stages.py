@@ -138,6 +138,12 @@ def planned_gaps(run: Run, driver: Driver) -> list[Gap]:
     return sorted(find_gaps(calls), key=lambda gap: -calls[gap.below] - calls[gap.above])
 
 
+def untimed_blocks(run: Run, gap: Gap) -> list[tuple[range, Problem]]:
+    """Each with the problem of its last count, whose journal says whether it is finished."""
+    blocks = ((counts, gap.problem(counts[-1])) for counts in gap.blocks)
+    return [(counts, top) for counts, top in blocks if timed_counts(counts, journal_of(run, top)) is None]
+
+
 def _time_requested(request: Request, trial: Trial, _: TrialOf) -> None:
     time_request(trial, request)
 
@@ -150,8 +156,7 @@ def _block_tasks(run: Run, driver: Driver, shard: Share) -> list[Task]:
     return [
         Task(top, confirm_cost_s(top, driver), Block(gap, counts, proposals_for).cover)
         for gap in planned_gaps(run, driver)[shard.number :: shard.of]
-        for counts in gap.blocks
-        if timed_counts(counts, journal_of(run, top := gap.problem(counts[-1]))) is None
+        for counts, top in untimed_blocks(run, gap)
     ]
 
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.problems.dtypes import ELEMENT_BYTES, UntunableError, compute_fields
-from gemmtune.problems.formats.reading import SPACED_AUXILIARY, Calls, call_of, problem_of_call
+from gemmtune.problems.formats.reading import SPACED_AUXILIARY, Calls, problem_of_call
 from gemmtune.problems.formats.records import (
     LoggedCall,
-    call_count,
+    command_calls,
     command_format,
     parse_command,
     profile_formats,
-    refuse_unknown_options,
 )
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_flag, parse_named, parse_whole
@@ -126,10 +125,7 @@ def _parse_bench(text: str) -> Calls | None:
         return None  # such as `hipblaslt-bench --version`
     if _is_cut(record):
         raise GemmtuneError("the command stops before its types")
-    call = call_of(_problem if _is_logged(record) else typed_problem, record)
-    if not isinstance(call, str):
-        refuse_unknown_options(record, _OPTIONS)
-    return call, call_count(record)
+    return command_calls(_problem if _is_logged(record) else typed_problem, record, _OPTIONS)
 
 
 def typed_problem(record: LoggedCall) -> Problem:

@@ -100,7 +100,17 @@ def _refuse_hidden_options(options: str, record: LoggedCall, is_one_line: bool) 
         )
 
 
-def refuse_unknown_options(record: LoggedCall, known: frozenset[str]) -> None:
+def command_calls(
+    problem_of: Callable[[LoggedCall], Problem], record: LoggedCall, known: frozenset[str]
+) -> Calls:
+    """`known` are the options that `problem_of` understands."""
+    call = call_of(problem_of, record)
+    if not isinstance(call, str):
+        _refuse_unknown_options(record, known)
+    return call, _call_count(record)
+
+
+def _refuse_unknown_options(record: LoggedCall, known: frozenset[str]) -> None:
     """Those that may change the problem: a misspelt one, another program's, or a later version's."""
     for name in sorted(record.keys() - known):
         if _TELLING_OPTION.search(name) and record[name] not in ("0", "false", "none", "default"):
@@ -109,7 +119,7 @@ def refuse_unknown_options(record: LoggedCall, known: frozenset[str]) -> None:
             raise GemmtuneError(f"--{name[:40]} is not known, and may change the problem{hint}")
 
 
-def call_count(record: LoggedCall) -> int:
+def _call_count(record: LoggedCall) -> int:
     return int(parse_named("call_count", record.get("call_count", 1), parse_whole))
 
 
@@ -125,7 +135,7 @@ def profile_formats(
         if text.startswith("{") and not text.endswith("}"):
             raise GemmtuneError("the entry has no closing brace")
         record = {name.lower(): value.strip().lower() for name, value in _PAIR.findall(text)}
-        return call_of(problem_of, record), call_count(record)
+        return call_of(problem_of, record), _call_count(record)
 
     name = f"{library} profile log"
     return [LineFormat(name, library, marker.encode(), each, parse) for each in (_FLOW_ENTRY, _BLOCK_ENTRY)]

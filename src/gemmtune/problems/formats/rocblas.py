@@ -5,14 +5,13 @@ import struct
 
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.problems.dtypes import UntunableError, parse_dtype
-from gemmtune.problems.formats.reading import Calls, call_of, problem_of_call
+from gemmtune.problems.formats.reading import Calls, problem_of_call
 from gemmtune.problems.formats.records import (
     LoggedCall,
-    call_count,
+    command_calls,
     command_format,
     parse_command,
     profile_formats,
-    refuse_unknown_options,
 )
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.values import parse_named
@@ -70,10 +69,7 @@ def _parse_bench(text: str) -> Calls | None:
     if "gemm" in record["function"] and "grouped_gemm" in record:
         raise GemmtuneError("-m is given twice")
     is_logged = "transposea" in record or "lda" in record
-    call = call_of(problem_from_record, record if is_logged else _BENCH_DEFAULTS | record)
-    if not isinstance(call, str):
-        refuse_unknown_options(record, _OPTIONS)
-    return call, call_count(record)
+    return command_calls(problem_from_record, record if is_logged else _BENCH_DEFAULTS | record, _OPTIONS)
 
 
 def _is_whole(text: str, previous: str) -> bool:
