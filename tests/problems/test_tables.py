@@ -105,7 +105,7 @@ def test_an_aiter_file_cut_short(read, caplog):
         ("m,n,k,workspace\n1,1,1,1e305GB\n", "too large"),
         ("m,n\n1,1\n", "no header with the columns m, n and k"),
         ("m,n,k\n1,1,1\n".encode("utf-16"), "save it as CSV UTF-8"),
-        (gzip.compress(b"m,n,k\n1,1,1\n")[:-6], "gzip data is damaged"),
+        (gzip.compress(b"m,n,k\n1,1,1\n", mtime=0)[:-6], "gzip data is damaged"),
         ("", "the file is empty"),
     ],
 )
