@@ -208,6 +208,7 @@ def test_a_stopped_run_captures_again_for_a_variable_but_not_for_a_login(monkeyp
         digests = decide(settings("backend: hipblaslt\ncommand: app")).digests
         return [digests[key] for key in STEPS["capture"].given]
 
+    monkeypatch.setattr("gemmtune.vendors.registry._installed", lambda module: True)  # the `rocm` extra
     before = given()
     monkeypatch.setenv(variable, "changed")
     assert (given() != before) == is_input
