@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from gemmtune.measure.blocks import Block
 from gemmtune.measure.confirmation import confirm, is_confirmed, mark_confirmed, meet_hurdles
 from gemmtune.measure.driver import Driver
 from gemmtune.measure.journal import Journal, claim_journals, journal_of
@@ -16,7 +17,7 @@ from gemmtune.measure.proposals import Proposals
 from gemmtune.measure.protocol import UnsupportedProblemError
 from gemmtune.measure.schedule import confirm_cost_s, deadline, search_cost_s, serving_order, step_start_s
 from gemmtune.measure.search import carried_finalists, find_finalists
-from gemmtune.measure.token_ranges import Block, Gap, find_gaps, timed_counts
+from gemmtune.measure.token_ranges import Gap, find_gaps, timed_counts
 from gemmtune.measure.trial import OutOfTimeError, PostponedError, Trial
 from gemmtune.measure.worker import leased_worker
 from gemmtune.problems.problem import Problem

@@ -94,7 +94,12 @@ class Trial:
         return self._names(lambda gemm: gemm.counterparts(name))
 
     def runs(self, name: str) -> bool:
-        return bool(self._names(lambda gemm: [gemm.resolve(name)]))
+        return bool(self.running([name]))
+
+    def running(self, names: Iterable[str]) -> list[str]:
+        """Those that the library can run on this problem."""
+        wanted = list(dict.fromkeys(names))
+        return self._names(lambda gemm: [gemm.resolve(name) for name in wanted])
 
     def _names(self, ask: Callable[[Gemm], Sequence[Candidate | None]]) -> list[str]:
         solutions = {each.name: each for each in self._query(lambda bench: ask(bench.gemm)) if each}
@@ -193,10 +198,6 @@ class Trial:
 
     def refuse(self, stage: Stage, name: str) -> None:
         self._mark(stage, name, Status.REFUSED, "the library does not run it on this problem")
-
-    def note(self, name: str, status: Status, detail: str, step: str) -> None:
-        """Record what the solution serves."""
-        self.journal.add_status(Stage.TABLES, self._known.get(name, Candidate(name)), status, detail, step)
 
     def pass_over(self, stage: Stage, name: str, reason: str) -> None:
         """Record why a checked solution is not the challenger."""
