@@ -8,9 +8,8 @@ import csv
 from pathlib import Path
 from statistics import geometric_mean
 
-from retiming import speedups_over_pick
+from retiming import long_turns, speedups_over_pick
 
-from gemmtune.measure.regimes import SustainedLoad
 from gemmtune.measure.worker import leased_worker
 from gemmtune.problems.columns import read_problem_rows
 from gemmtune.results.config import Config
@@ -29,10 +28,6 @@ with arguments.baseline.open() as file:
         if float(row["pick_us"]) / float(row["winner_us"]) > 1 + config.min_gain
     }
 
-# Longer turns than a run's own, so that the clock has more time to follow each kernel.
-load = SustainedLoad()
-load.SETTLING_US, load.SAMPLE_US, load.rounds = 100_000, 150_000, 4
-
 rows = list(read_problem_rows(arguments.results / "selection.csv"))
 reported, ours, theirs, shipped = [float(cells["speedup"]) for _, cells in rows], [], [], []
 with leased_worker(vendor_of(config.backend), config) as worker:
@@ -44,7 +39,7 @@ with leased_worker(vendor_of(config.backend), config) as worker:
     loaded = list(ours)  # where the power limit does not come into it
     for number, (problem, cells) in enumerate(rows):  # one right after the other, so the device stays hot
         if cells["verdict"] == "win":
-            under_load = speedups_over_pick(worker, problem, [cells["winner"]], load)
+            under_load = speedups_over_pick(worker, problem, [cells["winner"]], long_turns())
             loaded[number] = under_load.get(cells["winner"], ours[number])
             shipped.append((ours[number], loaded[number], reported[number], problem.label))
 

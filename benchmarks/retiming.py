@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gemmtune.measure.journal import Journal
-from gemmtune.measure.regimes import Hurdle
+from gemmtune.measure.regimes import Hurdle, SustainedLoad
 from gemmtune.measure.trial import Trial
 from gemmtune.measure.worker import Worker
 from gemmtune.problems.problem import Problem
@@ -15,6 +15,13 @@ from gemmtune.results.statistics import paired_speedup
 from gemmtune.vendors.registry import vendor_of
 
 ROUNDS = 30
+
+
+def long_turns() -> SustainedLoad:
+    """By the clock alone, and long enough for it to follow each kernel: no figure rests on the meter."""
+    load = SustainedLoad()
+    load.USES_METER, load.SETTLING_US, load.SAMPLE_US = False, 100_000, 150_000
+    return load
 
 
 @contextmanager

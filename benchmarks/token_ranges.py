@@ -9,7 +9,7 @@ import os
 import random
 from statistics import geometric_mean
 
-from retiming import fresh_trial, speedups_over_pick
+from retiming import fresh_trial, long_turns, speedups_over_pick
 
 from gemmtune.measure.confirmation import confirm
 from gemmtune.measure.device_source import journal_table
@@ -52,7 +52,7 @@ def speedup(worker, problem, name, regime=None):
 
 def exact_winner(worker, problem):
     with fresh_trial(worker, problem) as trial:
-        confirm(trial, find_finalists(trial), min_gain=0.02)
+        confirm(trial, find_finalists(trial), Config().min_gain)
         outcome = judge(problem, 1, journal_table(trial.journal).to_pandas(), Config().min_gain)
     return outcome.winner.name if outcome.ships else None
 
@@ -67,7 +67,7 @@ with leased_worker(vendor, Config()) as worker:
     dense = [
         each for each in problems if each in served and SustainedLoad.suits(each, vendor.expected_us(each))
     ]
-    if loaded := [speedup(worker, each, served[each], SustainedLoad()) for each in dense[: arguments.load]]:
+    if loaded := [speedup(worker, each, served[each], long_turns()) for each in dense[: arguments.load]]:
         print(
             f"{len(loaded)} dense ones under load: {geometric_mean(loaded):.4f}, the worst {min(loaded):.3f}"
         )

@@ -12,6 +12,7 @@ from gemmtune.measure.confirmation import confirm
 from gemmtune.measure.device_source import journal_table
 from gemmtune.measure.journal import Journal
 from gemmtune.measure.protocol import Conditions, UnsupportedProblemError
+from gemmtune.measure.regimes import LoadSurvey
 from gemmtune.measure.search import find_finalists
 from gemmtune.measure.trial import Trial
 from gemmtune.measure.verdict import judge
@@ -33,6 +34,7 @@ class Script:
     # crash, hang, wrong, refuse, crash in company, or "crash" and a regime's phrase
     faults: dict = field(default_factory=dict)
     regimes_us: dict = field(default_factory=dict)  # for those that apply, where they differ from `times_us`
+    has_meter: bool = False
     killed_once: Path | None = None  # the first check kills the worker, and leaves this file
     too_large: bool = False
     state: Conditions = field(default_factory=Conditions)
@@ -106,6 +108,8 @@ class Script:
         ):
             os.abort()
         if regime and regime.stage not in self.regimes_us:
+            return []
+        if isinstance(regime, LoadSurvey) and not self.has_meter:
             return []
         changed_us = self.regimes_us[regime.stage] if regime else {}
         samples = {name: [] for name in names}

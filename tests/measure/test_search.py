@@ -5,6 +5,7 @@ from measure.scripted import Script, trial_of, tune
 
 from gemmtune.measure.confirmation import is_confirmed, mark_confirmed
 from gemmtune.measure.protocol import Conditions
+from gemmtune.measure.regimes import SustainedLoad
 from gemmtune.measure.search import carried_finalists, find_finalists
 from gemmtune.measure.stages import time_request
 from gemmtune.measure.trial import OutOfTimeError
@@ -65,6 +66,27 @@ def test_a_finalist_behind_the_contenders_meets_the_hurdles_too(tmp_path):
     times_us = {"pick": 100, **{f"k{number}": 80 + number for number in range(5)}}
     losing = {f"k{number}": 105 for number in range(4)}
     assert tune(Script(times_us, noise=0.001, regimes_us={"load": losing}), tmp_path)[0].winner.name == "k4"
+
+
+@pytest.mark.parametrize(("has_meter", "winner", "tried"), [(True, "k6", 8), (False, "k0", 2)])
+def test_with_a_power_meter_sustained_load_chooses_among_more_finalists(
+    tmp_path, monkeypatch, has_meter, winner, tried
+):
+    monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
+    times_us = {"pick": 100, **{f"k{number}": 90 + number / 4 for number in range(20)}}
+    loaded_us = dict.fromkeys(times_us, 99) | {"pick": 100, "k6": 92}
+    script = Script(times_us, noise=0.0003, regimes_us={"load": loaded_us}, has_meter=has_meter)
+    outcome, rows = tune(script, tmp_path)
+    assert outcome.winner.name == winner
+    assert rows[rows.stage == "load"].solution.nunique() == 1 + tried
+
+
+def test_where_all_finalists_lose_under_load_only_a_few_are_tried(tmp_path, monkeypatch):
+    monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
+    times_us = {"pick": 100, **{f"k{number}": 90 for number in range(20)}}
+    outcome, rows = tune(Script(times_us, noise=0.001, regimes_us={"load": {"pick": 85}}), tmp_path)
+    assert outcome.verdict == "tie"
+    assert rows[rows.stage == "load"].solution.nunique() == 1 + 5
 
 
 def test_a_winner_confirmed_before_a_hurdle_existed_has_to_meet_it(tmp_path):

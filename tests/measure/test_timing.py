@@ -88,7 +88,7 @@ def test_preparing_is_outside_the_sample_and_may_be_refused(monkeypatch):
 class PowerLimited(QueueModel):
     """A rig whose device slows down once it has been busy for 30 ms, more for the hungrier kernel."""
 
-    cold, best_us = True, 100
+    cold, best_us, meter = True, 100, None
 
     def __init__(self, problem):
         super().__init__()

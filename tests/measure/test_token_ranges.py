@@ -128,6 +128,22 @@ def test_counts_with_a_better_pick_are_holes_however_narrow(tune):
     assert set(shipped) == set(range(33, 64)) - {45}
 
 
+def test_each_pick_of_a_block_meets_its_own_candidate(tune):
+    def time_us(n, name):
+        return 80 if name == ("n8" if n % 16 else "n16") else 100 if name in ("n64", "n128") else 120
+
+    shipped = tune(Device(time_us, lambda n: "n64" if n % 16 else "n128"), [256, 321])
+    assert shipped == {n: "n8" if n % 16 else "n16" for n in range(257, 321)}
+
+
+def test_a_pick_that_is_slow_only_at_the_start_of_a_class_is_beaten_there(tune):
+    def time_us(n, name):
+        return 100 - (n - 1024) / 3 if name == "n128" else 85 if name == "n64" else 200
+
+    shipped = tune(Device(time_us, lambda _: "n128"), [1024, 1089])
+    assert shipped == dict.fromkeys(range(1025, 1057), "n64")
+
+
 def test_a_kernel_that_gains_only_at_the_tuned_counts_gets_no_range(tune):
     device = Device(lambda n, name: 100 if name == "n16" else 80 if n in (16, 64) else 130, lambda _: "n16")
     assert tune(device, [16, 64]) == {}
@@ -232,8 +248,9 @@ def test_dense_problems_meet_sustained_load_one_right_after_the_other(tune, monk
     compare = device.compare
 
     def noting(names, rounds, regime=None):
-        stages_met.append(regime and regime.stage)
-        return compare(names, rounds, regime)
+        if samples_us := compare(names, rounds, regime):
+            stages_met.append(regime and regime.stage)
+        return samples_us
 
     expected = tune(Device(regimes_us={"load": {}}), [16, 128])
     shutil.rmtree(paths.RESULTS)

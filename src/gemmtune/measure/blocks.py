@@ -9,7 +9,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -25,6 +25,7 @@ MIN_GAIN = 0.01
 
 _MOST_CLASSES = 12  # of a block, the largest first
 _WIDEST_CLASS = 1 / 16  # of its counts: over more, a smaller tile suits its first count
+_FEWEST_TO_HALVE = 16
 _PROPOSED = 24
 _KERNELS_EXPANDED = 2
 _CONTENDERS = 4
@@ -75,15 +76,23 @@ class Block:
         leads = dict.fromkeys(pick.name for pick in picks if pick)
         expanded: set[str] = set()
         won: dict[str, list[Counts]] = {}
-        for counts in classes:
+
+        def serve(counts: Counts) -> None:
             trial = trial_at(counts[-1])
             proposed = self._proposals_for(self._gap).best(counts[-1], _PROPOSED)
             times_us = _contenders(trial, [*leads, *proposed], expanded, list(won))
-            leads |= dict.fromkeys(times_us)
+            leads.update(dict.fromkeys(times_us))
             if name := _candidate(times_us, trial.pick(), won):
                 for part in _grouped((n, _tiles(trial.solution(name), n)) for n in counts):
                     if _wins(name, part, trial_at):
                         won.setdefault(name, []).append(part)
+
+        for counts in classes:
+            serve(counts)
+            # Some picks slow down as their last tile empties, and a smaller tile may fit there.
+            left = sorted(set(counts).difference(*chain(*won.values())))
+            if len(left) >= _FEWEST_TO_HALVE:
+                serve(left[: len(left) // 2])
         return won
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemmtune.measure.journal import Journal
-from gemmtune.measure.regimes import hurdles
+from gemmtune.measure.regimes import LoadSurvey, hurdles
 from gemmtune.measure.trial import Trial
 from gemmtune.results.records import Stage
 from gemmtune.results.statistics import Speedup, paired_speedup, robust_spread
@@ -15,6 +15,7 @@ _PLAYOFF_ROUNDS = 8
 _PLACEMENTS = 3  # each call moves the operands to other addresses
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 16  # at each placement
 _TARGET_ERROR = 0.006
+_SURVEYED, _CHALLENGERS = 8, 5
 _CONTENDERS = 2  # they meet the hurdles together, so that those have a say in the choice
 _CONTENDING_LEAD = 0.015  # a smaller gain is not worth the hurdles' time
 _PATIENCE_US = 3e6  # for a slow problem's extra rounds
@@ -38,9 +39,12 @@ def confirm(trial: Trial, finalists: Sequence[str], min_gain: float) -> None:
     scores = dict(zip(playoff_us, np.sort(logs)[:, 1:-1].mean(axis=1), strict=True))
     ranked = sorted(scores.keys() - {pick}, key=scores.__getitem__)
     leads = {name: scores[pick] - scores[name] for name in ranked} if pick in scores else {}
-    contenders = [name for name in leads if leads[name] > _CONTENDING_LEAD][:_CONTENDERS]
+    leaders = [name for name in leads if leads[name] > _vetted_gain(min_gain)][:_SURVEYED]
+    leaders = _best_under_load_too(trial, {name: leads[name] for name in leaders})
+    ranked = [*leaders, *ranked[len(leaders) :]][:_CHALLENGERS]
+    contenders = leaders[:_CONTENDERS]
     cleared = _pass_over_losers(trial, contenders)
-    ranked = [*sorted(cleared, key=lambda name: -leads[name] - cleared[name]), *ranked[len(contenders) :]]
+    ranked[: len(contenders)] = sorted(cleared, key=lambda name: -leads[name] - cleared[name])
     rounds = _rounds(list(playoff_us.values()))
     for challenger in ranked:
         if challenger in trial.journal.passed_over or not trial.is_right(Stage.PLAYOFF, challenger):
@@ -86,6 +90,15 @@ def _vetted_gain(min_gain: float) -> float:
 
 def _hurdle_names() -> list[str]:
     return [hurdle.stage for hurdle in hurdles()]
+
+
+def _best_under_load_too(trial: Trial, leads: dict[str, float]) -> list[str]:
+    """Kernels that tie in bursts can be 5 % apart there."""
+    survey, gains = LoadSurvey(), dict.fromkeys(leads, 0.0)
+    if len(leads) > _CONTENDERS:
+        for name, speedup in trial.speedups(Stage.PLAYOFF, "survey", leads, survey.rounds, survey).items():
+            gains[name] = survey.weight * math.log(speedup.estimate)
+    return sorted(leads, key=lambda name: (gains[name] < 0, -leads[name] - gains[name]))
 
 
 def _pass_over_losers(trial: Trial, names: Sequence[str]) -> dict[str, float]:

@@ -39,12 +39,25 @@ class Conditions(NamedTuple):
         return " and ".join(causes) or None
 
 
+class PowerMeter(Protocol):
+    """The device's power, read often enough to tell one short turn from the next."""
+
+    exponent: float  # near the limit, a dense product's speed goes with the power to this
+
+    def power_shares(self, began_at: float, ended_at: float) -> list[float]:
+        """Of the limit: the readings that were taken wholly between these values of `time.time()`."""
+
+    def clock_share(self) -> float:
+        """The present clock over the highest."""
+
+
 class Runtime(Protocol):
     """One device and one stream of its own. A failed call raises RuntimeError, which ends the worker."""
 
     asynchronous: bool  # False where a launch has finished when it returns
     cache_bytes: int  # the last-level cache, which is not always the L2 that the driver reports
     fnuz: bool  # whether `fp8` and `bf8` mean the FNUZ encodings
+    meter: PowerMeter | None
 
     def allocate(self, size_bytes: int) -> int:
         """Return an address aligned to 256 bytes, or raise MemoryError."""

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gemmtune.measure.metering import times_at_limit_us
 from gemmtune.measure.protocol import Job, Rig
 from gemmtune.problems.problem import Problem, moved_bytes
 
@@ -88,6 +89,7 @@ class SustainedLoad(Hurdle):
     SHORTEST_KERNEL_US = 20
     LEAST_FLOPS_PER_BYTE = 256  # below this a kernel waits for memory, whose clock does not fall
     GRAPH_US = 4000
+    USES_METER, METERED_TURN_US = True, 50_000
     SETTLING_US, SAMPLE_US = 50_000, 50_000
     # After a rest the clock overshoots by a fifth, about a second in. Whoever had that turn would lose.
     HEATING_US, LONGEST_REST_S = 2_000_000, 0.25
@@ -103,12 +105,28 @@ class SustainedLoad(Hurdle):
     def samples_us(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
         if not (rig.runtime.asynchronous and self.suits(rig.problem, rig.best_us)):
             return []
+        # A metered turn is several times as exact.
+        return self._by_the_meter(rig, names, math.ceil(rounds / 2)) or self._by_the_clock(rig, names, rounds)
+
+    def _by_the_meter(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
+        if not (self.USES_METER and rig.runtime.meter):
+            return []
+        count = launches_in(self.GRAPH_US, rig.best_us)
+        timed = launches_in(self.METERED_TURN_US, count * rig.best_us)
+        turns = _there_and_back(names, rounds)
+        with ExitStack() as graphs:
+            replays = {name: graphs.enter_context(_replayable(rig, name, count)) for name in names}
+            # The untimed replay keeps the device busy while the host queues the others.
+            jobs = [Job(partial(_repeat, replays[name], timed), replays[name]) for name in turns]
+            times_us = times_at_limit_us(rig, rig.runtime.meter, jobs)
+        return _by_name(names, turns, times_us, count * timed, warm_up_rounds=0) if times_us else []
+
+    def _by_the_clock(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
         count = launches_in(self.GRAPH_US, rig.best_us)
         settling, timed = (
             launches_in(part_us, count * rig.best_us) for part_us in (self.SETTLING_US, self.SAMPLE_US)
         )
-        # Going there and back cancels the clock's drift better than chance would.
-        turns = [name for number in range(rounds) for name in (names[::-1] if number % 2 else names)]
+        turns = _there_and_back(names, rounds)
         with ExitStack() as graphs:
             replays = {name: graphs.enter_context(_replayable(rig, name, count)) for name in names}
             jobs = [
@@ -128,6 +146,18 @@ class SustainedLoad(Hurdle):
     def is_loss(self, speedup: "Speedup") -> bool:
         """There are too few turns to be sure, so the doubt goes against the challenger."""
         return speedup.estimate < 1
+
+
+class LoadSurvey(SustainedLoad):
+    """One turn each, to choose among many. It is no hurdle, and without a meter it would tell too little."""
+
+    rounds = 1
+
+    def _by_the_clock(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
+        return []
+
+    def is_batched(self, problem: Problem) -> bool:
+        return False
 
 
 def hurdles() -> list[Hurdle]:
@@ -151,6 +181,11 @@ def _replayable(rig: Rig, name: str, count: int) -> Iterator[Callable[[], None]]
 def _repeat(action: Callable[[], None], count: int) -> None:
     for _ in range(count):
         action()
+
+
+def _there_and_back(names: Sequence[str], rounds: int) -> list[str]:
+    """This order cancels the clock's drift better than chance would."""
+    return [name for number in range(rounds) for name in (names[::-1] if number % 2 else names)]
 
 
 def _shuffled_turns(names: Sequence[str], rounds: int) -> list[str]:

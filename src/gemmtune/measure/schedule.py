@@ -15,9 +15,9 @@ from gemmtune.results.run import STARTED_VARIABLE
 # Round figures, used only for estimates, batch sizes and timeouts.
 _MEAN_SLOWDOWN = 3
 _HOST_US_PER_CANDIDATE = 150
-_SHORTEST_SAMPLE_US = 1000
-_CHECKS_S = 0.1
-_LOAD_S = 1.5
+_SHORTEST_SAMPLE_US = 600
+_CHECKS_S = 0.04
+_LOAD_S = 1
 
 # The steps that time nothing take about this long, and each stage leaves a share of that. Confirming may eat
 # into it, since a search that is not confirmed ships nothing. By the tables' turn, some of them are done.

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gemmtune.measure.regimes import SustainedLoad
 from gemmtune.measure.trial import Trial
 from gemmtune.results.records import Candidate, Stage
 from gemmtune.results.statistics import robust_spread
 
-FINALISTS = 5
+_FINALISTS = 5
+_DENSE_FINALISTS = 12  # a wandering clock blurs their race, and sustained load reorders them
 _SIBLING_RATIO = 2  # 19 of 20 tiles have all their kernels within 1.6 of each other
 # Each new setting is a kernel that the library has to load, which takes longer than timing it.
 _KERNELS_VARIED, _KERNELS_CROSSED = 24, 6
@@ -65,7 +67,7 @@ def carried_finalists(trial: Trial, earlier_winner: str, min_gain: float) -> lis
         return None
     speedups = trial.speedups(Stage.SEARCH, "carried", names, _CARRY_ROUNDS)
     winners = [name for name, speedup in speedups.items() if speedup.is_win(min_gain)]
-    winners = [name for name in winners[:FINALISTS] if trial.is_right(Stage.SEARCH, name)]
+    winners = [name for name in winners[:_FINALISTS] if trial.is_right(Stage.SEARCH, name)]
     adopted = names[0] == pick and trial.is_right(Stage.SEARCH, pick)
     return winners if winners or adopted else None
 
@@ -82,8 +84,10 @@ def race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> lis
     ranked = _fastest_first(trial, first_look_us)
     if not ranked:
         return []
-    limit_us = _FIRST_CUT_RATIO * first_look_us[ranked[0]]
-    racers = _still_racing(ranked, sum(first_look_us[name] <= limit_us for name in ranked), first_look_us)
+    best_us = first_look_us[ranked[0]]
+    wanted = _DENSE_FINALISTS if SustainedLoad.suits(trial.journal.problem, best_us) else _FINALISTS
+    near = sum(first_look_us[name] <= _FIRST_CUT_RATIO * best_us for name in ranked)
+    racers = _still_racing(ranked, near, wanted, first_look_us)
     logs = {name: [math.log(first_look_us[name])] for name in racers}
     for look in range(1, _MAX_LOOKS):
         shuffled = random.Random(look).sample(racers, len(racers))
@@ -101,16 +105,16 @@ def race(trial: Trial, first_look_us: dict[str, float], pick: str | None) -> lis
         means = {name: _mean_without_worst(logs[name]) for name in racers}
         ranked = sorted(racers, key=means.__getitem__)
         limit = means[ranked[0]] + _CUT_DEVIATIONS * noise * math.sqrt(2 / (look + 1))
-        racers = _still_racing(ranked, sum(means[name] <= limit for name in ranked), first_look_us)
-        if len(racers) <= FINALISTS + 1:
+        racers = _still_racing(ranked, sum(means[name] <= limit for name in ranked), wanted, first_look_us)
+        if len(racers) <= wanted + 1:
             break
     finalists = _fastest_first(trial, {name: place for place, name in enumerate(ranked)})
-    return [name for name in finalists if name != pick][:FINALISTS]
+    return [name for name in finalists if name != pick][:wanted]
 
 
-def _still_racing(ranked: list[str], contenders: int, times_us: dict[str, float]) -> list[str]:
+def _still_racing(ranked: list[str], contenders: int, wanted: int, times_us: dict[str, float]) -> list[str]:
     affordable = int(_LOOK_ALLOWANCE_US / times_us[ranked[0]])
-    return ranked[: max(FINALISTS + 1, min(contenders, max(affordable, len(ranked) // 2)))]
+    return ranked[: max(wanted + 1, min(contenders, max(affordable, len(ranked) // 2)))]
 
 
 def _mean_without_worst(logs: list[float]) -> float:

@@ -44,7 +44,7 @@ class Config:
     library: Path | None = None
     logic: Path | None = None
     search: str = "auto"
-    min_gain: float = 0.02
+    min_gain: float = 0.01
     workspace_bytes: int | None = None
     cache: str = "cold"
     budget_s: float | None = None

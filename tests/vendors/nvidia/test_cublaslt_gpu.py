@@ -7,7 +7,7 @@ import pytest
 from vendors.nvidia.preloading import GPU_KINDS, NEWER_GPU_KINDS
 
 from gemmtune.measure.harness import Harness
-from gemmtune.measure.regimes import FreshInput
+from gemmtune.measure.regimes import FreshInput, SustainedLoad
 from gemmtune.problems import Problem, load_workload
 from gemmtune.results.config import Config
 from gemmtune.vendors.nvidia.apis import fits_classic
@@ -87,6 +87,14 @@ def test_a_kernel_beside_itself_times_alike(backend):
     with bench_of(backend, Problem.create(m=512, n=8, k=1024, trans_a="T")) as bench:
         (samples_us,) = bench.compare([bench.gemm.pick().name], 30)
     assert median(samples_us[::2]) == pytest.approx(median(samples_us[1::2]), rel=0.05)
+
+
+def test_the_power_meter_reads_every_turn(backend):
+    if not backend.library.runtime.meter:
+        pytest.skip("this GPU is timed by the clock alone")
+    with closing(backend.open(Problem.create(m=4096, n=2048, k=4096, trans_a="T", workspace=0))) as bench:
+        (times_us,) = bench.compare([bench.gemm.pick().name], 16, SustainedLoad())
+    assert len(times_us) == 8  # by the clock there would be 16
 
 
 def test_fresh_input_is_timed_and_leaves_the_product_right(backend):

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from gemmtune.measure.protocol import Conditions
+from gemmtune.measure.protocol import Conditions, PowerMeter
 
 _ALIGNMENT_BYTES = 256
 _USUAL_CACHE_KIB = 32 * 1024
@@ -18,6 +18,7 @@ _USUAL_CACHE_KIB = 32 * 1024
 
 class HostRuntime:
     asynchronous = False
+    meter: PowerMeter | None = None
     fnuz = False
 
     def __init__(self) -> None:

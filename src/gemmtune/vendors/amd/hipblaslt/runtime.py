@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rocm.bindings import hip
 
-from gemmtune.measure.protocol import Conditions, RefusedError
+from gemmtune.measure.protocol import Conditions, PowerMeter, RefusedError
 from gemmtune.problems.dtypes import uses_fnuz
 from gemmtune.vendors.amd.hipblaslt.sysfs import Monitor
 
@@ -55,6 +55,7 @@ def _chip_id() -> int | None:
 
 class HipRuntime:
     asynchronous = True
+    meter: PowerMeter | None = None
 
     def __init__(self) -> None:
         checked(hip.hipGetDeviceCount())

@@ -6,14 +6,11 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-import pynvml
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from gemmtune.measure.protocol import Conditions, RefusedError
-
-# NVML's clock event bits. The software power cap is left out: a large product always reaches it.
-_THROTTLING = {0x08: "hardware slowdown", 0x20: "temperature", 0x40: "temperature", 0x80: "power brake"}
+from gemmtune.measure.protocol import Conditions, PowerMeter, RefusedError
+from gemmtune.vendors.nvidia.cublaslt.monitor import Monitor
 
 # Spins until the device's nanosecond timer has advanced by its argument. The driver compiles it.
 _STALL_PTX = b"""
@@ -89,12 +86,9 @@ class CudaRuntime:
         self.driver_version = str(_checked(driver.cuDriverGetVersion()))
         module = _checked(driver.cuModuleLoadData(_STALL_PTX))
         self._stall = _checked(driver.cuModuleGetFunction(module, b"stall"))
-        self._monitor = None
-        # Containers often hide the monitoring library, and timing does not need it.
-        with suppress(pynvml.NVMLError):
-            pynvml.nvmlInit()
-            bus_id = _checked(driver.cuDeviceGetPCIBusId(32, device)).partition(b"\0")[0]
-            self._monitor = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+        bus_id = _checked(driver.cuDeviceGetPCIBusId(32, device)).partition(b"\0")[0]
+        self._monitor = Monitor(bus_id, self.arch)
+        self.meter: PowerMeter | None = self._monitor if self._monitor.is_meter else None
 
     def allocate(self, size_bytes: int) -> int:
         return int(_checked(driver.cuMemAlloc(size_bytes)))
@@ -174,17 +168,4 @@ class CudaRuntime:
         _checked(driver.cuGraphExecDestroy(graph))
 
     def conditions(self) -> Conditions:
-        if self._monitor is not None:
-            with suppress(pynvml.NVMLError):
-                events = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._monitor)
-                return Conditions(
-                    clock_mhz=pynvml.nvmlDeviceGetClockInfo(self._monitor, pynvml.NVML_CLOCK_SM),
-                    memory_clock_mhz=pynvml.nvmlDeviceGetClockInfo(self._monitor, pynvml.NVML_CLOCK_MEM),
-                    throttling=", ".join(
-                        sorted({cause for bit, cause in _THROTTLING.items() if events & bit})
-                    ),
-                    other_processes=max(
-                        0, len(pynvml.nvmlDeviceGetComputeRunningProcesses(self._monitor)) - 1
-                    ),
-                )
-        return Conditions()
+        return self._monitor.conditions()
