@@ -18,9 +18,13 @@ ROUNDS = 30
 
 
 def long_turns() -> SustainedLoad:
-    """By the clock alone, and long enough for it to follow each kernel: no figure rests on the meter."""
+    """By the clock alone, so that no figure rests on the meter.
+
+    An H100 holds its power over a second to the limit, and repays any rest in a dip that comes back every
+    second. A sample of a second has all of that in it, where shorter ones hand the dips to one side.
+    """
     load = SustainedLoad()
-    load.USES_METER, load.SETTLING_US, load.SAMPLE_US = False, 100_000, 150_000
+    load.USES_METER, load.SETTLING_US, load.SAMPLE_US, load.rounds = False, 50_000, 900_000, 1
     return load
 
 

@@ -107,11 +107,12 @@ class Script:
             regime and f"crash {regime.phrase}" in faults
         ):
             os.abort()
-        if regime and regime.stage not in self.regimes_us:
+        stage = regime and regime.stage.removesuffix("_confirm")
+        if regime and stage not in self.regimes_us:
             return []
         if isinstance(regime, LoadSurvey) and not self.has_meter:
             return []
-        changed_us = self.regimes_us[regime.stage] if regime else {}
+        changed_us = self.regimes_us[stage] if regime else {}
         samples = {name: [] for name in names}
         for _ in range(rounds):
             for name in self.random.sample(names, len(names)):

@@ -81,6 +81,32 @@ def test_with_a_power_meter_sustained_load_chooses_among_more_finalists(
     assert rows[rows.stage == "load"].solution.nunique() == 1 + tried
 
 
+@pytest.mark.parametrize(
+    ("burst_us", "loaded_us", "has_meter", "verdict"),
+    [(99.6, 96, True, "win"), (99.6, 96, False, "tie"), (99.6, 98.5, True, "tie"), (100.4, 96, True, "tie")],
+)
+def test_a_kernel_that_is_no_slower_in_bursts_can_win_under_load(
+    tmp_path, burst_us, loaded_us, has_meter, verdict
+):
+    script = Script(
+        {"pick": 100, "frugal": burst_us},
+        noise=0.001,
+        regimes_us={"load": {"frugal": loaded_us}},
+        has_meter=has_meter,
+    )
+    outcome, _ = tune(script, tmp_path)
+    assert outcome.verdict == verdict
+    if verdict == "win":
+        assert outcome.speedup == pytest.approx(100 / burst_us, abs=0.002)
+        assert outcome.note.startswith("1.04") and outcome.note.endswith("under sustained load")
+
+
+def test_a_gain_under_load_excuses_no_loss_on_fresh_input(tmp_path):
+    regimes_us = {"load": {"frugal": 96}, "fresh_input": {"frugal": 110}}
+    script = Script({"pick": 100, "frugal": 99.6}, noise=0.001, regimes_us=regimes_us, has_meter=True)
+    assert tune(script, tmp_path)[0].verdict == "tie"
+
+
 def test_where_all_finalists_lose_under_load_only_a_few_are_tried(tmp_path, monkeypatch):
     monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
     times_us = {"pick": 100, **{f"k{number}": 90 for number in range(20)}}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemmtune.measure.journal import Journal
-from gemmtune.measure.regimes import LoadSurvey, hurdles
+from gemmtune.measure.regimes import Hurdle, LoadConfirmation, LoadSurvey, hurdles
 from gemmtune.measure.trial import Trial
 from gemmtune.results.records import Stage
 from gemmtune.results.statistics import Speedup, paired_speedup, robust_spread
@@ -34,27 +34,45 @@ def confirm(trial: Trial, finalists: Sequence[str], min_gain: float) -> None:
     playoff_us = trial.compare(Stage.PLAYOFF, "playoff", trial.working([pick, *finalists]), _PLAYOFF_ROUNDS)
     if not playoff_us:
         return
-    logs = np.log(list(playoff_us.values()))
-    logs -= logs.mean(axis=0)  # each round's own clock speed
-    scores = dict(zip(playoff_us, np.sort(logs)[:, 1:-1].mean(axis=1), strict=True))
-    ranked = sorted(scores.keys() - {pick}, key=scores.__getitem__)
-    leads = {name: scores[pick] - scores[name] for name in ranked} if pick in scores else {}
-    leaders = [name for name in leads if leads[name] > _vetted_gain(min_gain)][:_SURVEYED]
-    leaders = _best_under_load_too(trial, {name: leads[name] for name in leaders})
-    ranked = [*leaders, *ranked[len(leaders) :]][:_CHALLENGERS]
-    contenders = leaders[:_CONTENDERS]
-    cleared = _pass_over_losers(trial, contenders)
-    ranked[: len(contenders)] = sorted(cleared, key=lambda name: -leads[name] - cleared[name])
+    ranked, cleared = _challengers(trial, playoff_us, _vetted_gain(min_gain))
     rounds = _rounds(list(playoff_us.values()))
     for challenger in ranked:
         if challenger in trial.journal.passed_over or not trial.is_right(Stage.PLAYOFF, challenger):
             continue
-        speedup = _time_at_placements(trial, challenger, rounds)
-        if speedup and speedup.is_win(_vetted_gain(min_gain)) and challenger not in cleared:
-            _pass_over_losers(trial, [challenger])
+        if speedup := _time_at_placements(trial, challenger, rounds):
+            is_close = speedup.estimate >= 1 and not speedup.is_win(min_gain)
+            if speedup.is_win(_vetted_gain(min_gain)) and challenger not in cleared:
+                _pass_over_losers(trial, [challenger])
+            elif is_close and cleared.get(challenger, 0) > min_gain / 2:
+                _log_gains(trial, challenger, [challenger], LoadConfirmation())
         if not trial.journal.failed(challenger) and challenger not in trial.journal.passed_over:
             return
     _time_at_placements(trial, None, rounds)
+
+
+def _challengers(
+    trial: Trial, playoff_us: dict[str, list[float]], least_gain: float
+) -> tuple[list[str], dict[str, float]]:
+    """The most promising first, and the gains of those that have already cleared the hurdles."""
+    pick, logs = trial.pick(), np.log(list(playoff_us.values()))
+    logs -= logs.mean(axis=0)  # each round's own clock speed
+    scores = dict(zip(playoff_us, np.sort(logs)[:, 1:-1].mean(axis=1), strict=True))
+    ranked = sorted(scores.keys() - {pick}, key=scores.__getitem__)
+    if pick not in scores:
+        return ranked, {}
+    leads = {name: scores[pick] - scores[name] for name in ranked}
+    # Kernels that tie in bursts can be 5 % apart under load.
+    loaded = _log_gains(
+        trial, "survey", [name for name in ranked if leads[name] > 0][:_SURVEYED], LoadSurvey()
+    )
+    promising = sorted(
+        (name for name in loaded if max(leads[name], loaded[name]) > least_gain),
+        key=lambda name: (loaded[name] < 0, -leads[name] - loaded[name]),
+    )
+    contenders = promising[:_CONTENDERS]
+    others = list(dict.fromkeys([*promising, *ranked]))[len(contenders) : _CHALLENGERS]
+    cleared = _pass_over_losers(trial, contenders)
+    return [*sorted(cleared, key=lambda name: -leads[name] - cleared[name]), *others], cleared
 
 
 def is_confirmed(journal: Journal, min_gain: float) -> bool:
@@ -92,13 +110,10 @@ def _hurdle_names() -> list[str]:
     return [hurdle.stage for hurdle in hurdles()]
 
 
-def _best_under_load_too(trial: Trial, leads: dict[str, float]) -> list[str]:
-    """Kernels that tie in bursts can be 5 % apart there."""
-    survey, gains = LoadSurvey(), dict.fromkeys(leads, 0.0)
-    if len(leads) > _CONTENDERS:
-        for name, speedup in trial.speedups(Stage.PLAYOFF, "survey", leads, survey.rounds, survey).items():
-            gains[name] = survey.weight * math.log(speedup.estimate)
-    return sorted(leads, key=lambda name: (gains[name] < 0, -leads[name] - gains[name]))
+def _log_gains(trial: Trial, step: str, names: Sequence[str], regime: Hurdle) -> dict[str, float]:
+    """They are 0 where the regime does not apply."""
+    speedups = trial.speedups(Stage.PLAYOFF, step, names, regime.rounds, regime) if names else {}
+    return {name: math.log(speedups[name].estimate) if name in speedups else 0 for name in names}
 
 
 def _pass_over_losers(trial: Trial, names: Sequence[str]) -> dict[str, float]:

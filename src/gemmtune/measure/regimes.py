@@ -86,13 +86,13 @@ class SustainedLoad(Hurdle):
 
     stage, phrase, rounds, weight = "load", "under sustained load", 4, 1
 
-    SHORTEST_KERNEL_US = 20
-    LEAST_FLOPS_PER_BYTE = 256  # below this a kernel waits for memory, whose clock does not fall
+    SHORTEST_KERNEL_US = 15
+    LEAST_FLOPS_PER_BYTE = 128  # below this a kernel waits for memory, whose clock does not fall
     GRAPH_US = 4000
     USES_METER, METERED_TURN_US = True, 50_000
     SETTLING_US, SAMPLE_US = 50_000, 50_000
     # After a rest the clock overshoots by a fifth, about a second in. Whoever had that turn would lose.
-    HEATING_US, LONGEST_REST_S = 2_000_000, 0.25
+    HEATING_US, REHEATING_US, LONGEST_REST_S = 2_000_000, 100_000, 0.25
     _ended_at = -math.inf  # in this process
 
     @classmethod
@@ -134,7 +134,7 @@ class SustainedLoad(Hurdle):
                 for name in turns
             ]
             is_hot = time.monotonic() - SustainedLoad._ended_at < self.LONGEST_REST_S
-            heating_us = self.SETTLING_US + self.SAMPLE_US if is_hot else self.HEATING_US
+            heating_us = self.REHEATING_US if is_hot else self.HEATING_US
             _repeat(replays[names[0]], launches_in(heating_us, count * rig.best_us))
             times_us = rig.time_us(jobs)
             SustainedLoad._ended_at = time.monotonic()
@@ -158,6 +158,12 @@ class LoadSurvey(SustainedLoad):
 
     def is_batched(self, problem: Problem) -> bool:
         return False
+
+
+class LoadConfirmation(LoadSurvey):
+    """Enough turns for an interval, where a challenger gains little in bursts and more under load."""
+
+    stage, rounds = "load_confirm", 12
 
 
 def hurdles() -> list[Hurdle]:

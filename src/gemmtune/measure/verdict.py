@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gemmtune.measure.journal import journal_of
+from gemmtune.measure.regimes import LoadConfirmation
 from gemmtune.problems.problem import Problem
 from gemmtune.results.outcome import Outcome, Verdict
 from gemmtune.results.records import FAULTS, OUT_OF_TIME, Candidate, Stage, Status, operand_kind
@@ -64,7 +65,8 @@ def judge(
         outcome = _without_working_pick(outcome, rows, pick, stand_in)
     else:
         outcome = replace(outcome, pick=solution_in(rows, pick), pick_us=pick_us)
-        outcome = _against_pick(outcome, speedup, min_gain, stand_in is not None)
+        loaded = _under_load(rows, pick, challenger)
+        outcome = _against_pick(outcome, speedup, loaded, min_gain, stand_in is not None)
     if outcome.verdict == Verdict.TIE and len(passed_over):
         outcome = replace(outcome, note=f"a finalist was passed over: {passed_over['detail'].iloc[0]}")
     assert outcome.winner
@@ -73,7 +75,9 @@ def judge(
     return replace(outcome, winner_rank=None if pd.isna(rank) else int(rank), unchecked=not checked)
 
 
-def _against_pick(outcome: Outcome, speedup: Speedup | None, min_gain: float, is_stand_in: bool) -> Outcome:
+def _against_pick(
+    outcome: Outcome, speedup: Speedup | None, loaded: Speedup | None, min_gain: float, is_stand_in: bool
+) -> Outcome:
     tie = replace(outcome, winner=outcome.pick, winner_us=outcome.pick_us, speedup=1.0)
     if speedup is not None:
         tie = replace(tie, speedup_low=speedup.low, speedup_high=speedup.high)
@@ -87,6 +91,9 @@ def _against_pick(outcome: Outcome, speedup: Speedup | None, min_gain: float, is
         return replace(tie, note="no other solution works")
     if speedup.is_win(min_gain):
         return replace(gain, verdict=Verdict.WIN, speedup=speedup.estimate)
+    if loaded and loaded.is_win(min_gain) and speedup.estimate >= 1:
+        note = f"{loaded.estimate:.3f}x the pick {LoadConfirmation.phrase}"
+        return replace(gain, verdict=Verdict.WIN, speedup=speedup.estimate, note=note)
     if speedup.low is None:
         return replace(tie, note=f"too few repeats to confirm a win: it takes {2 * MIN_PAIRS}")
     # The winner is the pick itself, so the interval has to hold 1.
@@ -151,6 +158,15 @@ def _side_by_side(
     )
     # Paired ratios are steadier than a ratio of medians, and the columns should agree with each other.
     return pick_us, pick_us / speedup.estimate, speedup
+
+
+def _under_load(rows: pd.DataFrame, pick: str, challenger: str | None) -> Speedup | None:
+    loaded = rows[rows["stage"] == LoadConfirmation.stage]
+    own, picks = (
+        loaded[loaded["solution"] == name].groupby("repeat")["time_us"].first() for name in (challenger, pick)
+    )
+    repeats = own.index.intersection(picks.index)
+    return paired_speedup(picks[repeats], own[repeats]) if len(repeats) else None
 
 
 def _best_single_kernels(timings: Iterable[tuple[Problem, pd.DataFrame]]) -> dict[object, str]:
