@@ -15,6 +15,7 @@ from gemmtune.measure.confirmation import confirm
 from gemmtune.measure.device_source import journal_table
 from gemmtune.measure.regimes import SustainedLoad
 from gemmtune.measure.search import find_finalists
+from gemmtune.measure.stages import untimed_blocks
 from gemmtune.measure.token_ranges import find_gaps
 from gemmtune.measure.verdict import judge
 from gemmtune.measure.worker import leased_worker
@@ -26,7 +27,7 @@ from gemmtune.vendors.registry import vendor_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("directory")
-parser.add_argument("--counts", type=int, default=300, help="drawn log-uniformly from the gaps")
+parser.add_argument("--counts", type=int, default=300, help="drawn log-uniformly from the finished gaps")
 parser.add_argument("--exact", type=int, default=12, help="how many of them are also tuned exactly")
 parser.add_argument("--load", type=int, default=0, help="how many served ones are also timed under load")
 arguments = parser.parse_args()
@@ -38,7 +39,7 @@ served = {
     for each in verified_ranges()
     for n in range(each.n_low, each.n_high + 1)
 }
-gaps = find_gaps(run.plan.calls)
+gaps = [gap for gap in find_gaps(run.plan.calls) if not untimed_blocks(run, gap)]
 problems = [
     gap.problem(round(math.exp(rng.uniform(math.log(gap.below.n + 1), math.log(gap.above.n - 1)))))
     for gap in rng.choices(gaps, [math.log(gap.above.n / gap.below.n) for gap in gaps], k=arguments.counts)

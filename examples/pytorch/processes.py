@@ -6,7 +6,7 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,11 @@ class Process:
     def receive(self) -> dict[str, Any]:
         line = self._popen.stdout.readline()
         return json.loads(line) if line else {"error": f"a process ended with status {self._popen.wait()}"}
+
+    def run_on(self, cores: set[int]) -> None:
+        """Its main thread alone."""
+        with suppress(ProcessLookupError):  # the next request reports that
+            os.sched_setaffinity(self._popen.pid, cores)
 
     def ask(self, *request: Any) -> Any:
         return ask_all([self], [request])[0]

@@ -1,5 +1,6 @@
 """Two sides of several processes each: timing them in turns, and saying how sure their difference is."""
 
+import os
 import random
 import time
 from collections.abc import Sequence
@@ -21,12 +22,23 @@ class Estimate(NamedTuple):
 
 def take_turns(processes: Sequence[Process], request: Sequence[Any], seconds: float) -> np.ndarray:
     """Answers by round and process. Each round has its own order, and there are as many as fit."""
+    cores = os.sched_getaffinity(0)
+    for process in processes:
+        process.run_on({max(cores)})  # cores differ, and a process tends to stay on one
+    try:
+        return np.array(_rounds(processes, request, seconds))
+    finally:
+        for process in processes:
+            process.run_on(cores)
+
+
+def _rounds(processes: Sequence[Process], request: Sequence[Any], seconds: float) -> list[list[Any]]:
     rounds, start = [], time.monotonic()
     while not rounds or (time.monotonic() - start) * (1 + 1 / len(rounds)) < seconds:
         order = random.Random(len(rounds)).sample(range(len(processes)), len(processes))
         answers = {index: processes[index].ask(*request) for index in order}
         rounds.append([answers[index] for index in range(len(processes))])
-    return np.array(rounds)
+    return rounds
 
 
 def difference(first: ArrayLike, second: ArrayLike) -> Estimate:

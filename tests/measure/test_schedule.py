@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from gemmtune.measure import schedule
 from gemmtune.measure.driver import Driver
 from gemmtune.measure.schedule import deadline, serving_order
 from gemmtune.problems import Problem
@@ -19,3 +22,9 @@ def test_the_stages_end_in_order_within_the_budget(monkeypatch, budget_s):
         deadline(stage, budget_s, 100) for stage in (Stage.SEARCH, Stage.CONFIRM, Stage.TABLES)
     )
     assert 1000 < search < confirm < tables < 1000 + budget_s
+
+
+def test_an_hour_of_token_ranges_leaves_minutes_to_score_them(monkeypatch):
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(time=lambda: 1100))
+    monkeypatch.setenv(STARTED_VARIABLE, "1000")
+    assert 300 < 1000 + 3700 - deadline(Stage.TABLES, 3700, 10) < 400

@@ -68,13 +68,13 @@ def test_a_finalist_behind_the_contenders_meets_the_hurdles_too(tmp_path):
     assert tune(Script(times_us, noise=0.001, regimes_us={"load": losing}), tmp_path)[0].winner.name == "k4"
 
 
-@pytest.mark.parametrize(("has_meter", "winner", "tried"), [(True, "k6", 8), (False, "k0", 2)])
+@pytest.mark.parametrize(("has_meter", "winner", "tried"), [(True, "k4", 6), (False, "k0", 2)])
 def test_with_a_power_meter_sustained_load_chooses_among_more_finalists(
     tmp_path, monkeypatch, has_meter, winner, tried
 ):
     monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
     times_us = {"pick": 100, **{f"k{number}": 90 + number / 4 for number in range(20)}}
-    loaded_us = dict.fromkeys(times_us, 99) | {"pick": 100, "k6": 92}
+    loaded_us = dict.fromkeys(times_us, 99) | {"pick": 100, "k4": 92}
     script = Script(times_us, noise=0.0003, regimes_us={"load": loaded_us}, has_meter=has_meter)
     outcome, rows = tune(script, tmp_path)
     assert outcome.winner.name == winner

@@ -23,6 +23,7 @@ _LOAD_S = 1
 # into it, since a search that is not confirmed ships nothing. By the tables' turn, some of them are done.
 _UNTIMED_S, _UNTIMED_S_PER_PROBLEM = 15, 0.25
 _RESERVED_SHARES = {Stage.SEARCH: 1, Stage.CONFIRM: 0.8, Stage.TABLES: 0.6}
+_SCORING_SHARE = 0.1  # of the time for tables: each token count that it opens is read by the later steps
 _SLOWEST_START_S = 15
 
 
@@ -47,7 +48,8 @@ def deadline(stage: Stage, budget_s: float | None, problems: int) -> float:
     if budget_s is None:
         return math.inf
     reserve_s = min(_UNTIMED_S + _UNTIMED_S_PER_PROBLEM * problems, 0.6 * budget_s)
-    return _started() + budget_s - _RESERVED_SHARES[stage] * reserve_s
+    ends_at = _started() + budget_s - _RESERVED_SHARES[stage] * reserve_s
+    return ends_at - (stage == Stage.TABLES) * _SCORING_SHARE * max(ends_at - time.time(), 0)
 
 
 def step_start_s() -> float:

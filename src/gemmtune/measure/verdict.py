@@ -162,6 +162,8 @@ def _side_by_side(
 
 def _under_load(rows: pd.DataFrame, pick: str, challenger: str | None) -> Speedup | None:
     loaded = rows[rows["stage"] == LoadConfirmation.stage]
+    if loaded.empty:
+        return None
     own, picks = (
         loaded[loaded["solution"] == name].groupby("repeat")["time_us"].first() for name in (challenger, pick)
     )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gemmtune.problems.problem import Problem
@@ -32,10 +33,11 @@ def range_gains(
 
 
 def _speedup(rows: pd.DataFrame, solution: str) -> float | None:
+    times_us, stages = rows["time_us"].to_numpy(), rows["stage"].to_numpy()
+    is_pick, is_own = rows["is_pick"].to_numpy(bool), rows["solution"].to_numpy() == solution
     for stage in (Stage.TABLES, Stage.CONFIRM):  # a recording's ranges have only the second
-        timed = rows[rows["stage"] == stage].dropna(subset="time_us")
-        pick_us = timed["time_us"][timed["is_pick"].eq(True)]
-        own_us = timed["time_us"][timed["solution"] == solution]
+        timed = (stages == stage.value) & np.isfinite(times_us)
+        pick_us, own_us = times_us[timed & is_pick], times_us[timed & is_own]
         if len(pick_us) and len(own_us):
-            return float(pick_us.median() / own_us.median())
+            return float(np.median(pick_us) / np.median(own_us))
     return None

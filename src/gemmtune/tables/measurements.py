@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ MAX_SOLUTIONS = 4096  # columns of a family's matrices; those that came nearest 
 _FRESHEST_LAST = (Stage.SEARCH, Stage.PLAYOFF, Stage.CONFIRM, Stage.TABLES)
 _BY_PROBLEM = ("calls", "baseline", "baseline_us", "best_gain", "was_requested")
 _BY_PAIR = ("gain", "fresh_gain", "is_careful", "workspace_bytes")
-_BROKEN = [status.value for status in FAULTS - {Status.REFUSED}]
+_BROKEN = FAULTS - {Status.REFUSED}
 
 
 class Timed(NamedTuple):
@@ -44,6 +44,17 @@ class Timed(NamedTuple):
     was_requested: bool  # whether the tables stage got to it
 
 
+class Labels:
+    """A column of few distinct words. Each pandas call costs more than a token count's arithmetic."""
+
+    def __init__(self, column: "pd.Series[str]") -> None:
+        self._codes, found = pd.factorize(column)
+        self.found: list[str] = found.tolist()
+
+    def among(self, wanted: Container[str]) -> NDArray[np.bool_]:
+        return np.array([*(word in wanted for word in self.found), False])[self._codes]
+
+
 class Catalogue:
     """Every solution that has a row, and what its rows say of it."""
 
@@ -53,7 +64,7 @@ class Catalogue:
         self.broken: set[str] = set()  # wrong, crashed or hung, on any problem
         self.checked: set[str] = set()
 
-    def add(self, rows: pd.DataFrame) -> Indices:
+    def add(self, rows: pd.DataFrame, statuses: Labels) -> Indices:
         """The number of each row's solution."""
         codes, found = pd.factorize(rows["solution"])
         names = found.tolist()
@@ -64,8 +75,8 @@ class Catalogue:
                 self.solutions.append(
                     Candidate(names[code], *(None if math.isnan(cell) else int(cell) for cell in cells))
                 )
-        self.broken.update(rows["solution"][rows["status"].isin(_BROKEN)])
-        self.checked.update(rows["solution"][rows["status"] == Status.CHECKED])
+        self.broken.update(names[code] for code in codes[statuses.among(_BROKEN)])
+        self.checked.update(names[code] for code in codes[statuses.among([Status.CHECKED])])
         return np.array([self.number_of[name] for name in names], np.intp)[codes]
 
 
@@ -138,14 +149,16 @@ def read_measurements(
     timed: defaultdict[str, list[Timed]] = defaultdict(list)
     for problem, rows in read_timings(path):
         family, outcome = family_of(problem), outcome_of.get(problem)
-        rows = rows[rows["solution"].notna() & (rows["status"] != Status.SKIPPED)]
-        if rows.empty:
+        is_kept = np.asarray(rows["status"].array != Status.SKIPPED) & ~rows["solution"].array.isna()
+        if not is_kept.any():
             continue
-        catalogue = catalogues[family]
-        numbers = catalogue.add(rows)
-        picks = rows["solution"][rows["is_pick"].eq(True)]
-        baseline = outcome.pick.name if outcome and outcome.pick else next(iter(picks), "")
-        if summary := _summarise(problem, rows, numbers, catalogue.number_of.get(baseline, -1)):
+        rows, catalogue = rows if is_kept.all() else rows[is_kept], catalogues[family]
+        statuses = Labels(rows["status"])
+        numbers = catalogue.add(rows, statuses)
+        baseline = next(iter(numbers[rows["is_pick"].to_numpy(bool)]), -1)
+        if outcome and outcome.pick:
+            baseline = catalogue.number_of.get(outcome.pick.name, -1)
+        if summary := _summarise(problem, rows, statuses, numbers, int(baseline)):
             timed[family].append(summary)
     broken = frozenset().union(*(catalogue.broken for catalogue in catalogues.values()))
     return {
@@ -154,20 +167,22 @@ def read_measurements(
     }
 
 
-def _summarise(problem: Problem, rows: pd.DataFrame, numbers: Indices, baseline: int) -> Timed | None:
+def _summarise(
+    problem: Problem, rows: pd.DataFrame, statuses: Labels, numbers: Indices, baseline: int
+) -> Timed | None:
     """None if the baseline has no sample."""
-    is_ok = (rows["status"] == Status.OK).to_numpy() & (rows["time_us"] > 0).to_numpy()
-    is_ok &= ~np.isin(numbers, numbers[rows["status"].isin([s.value for s in FAULTS]).to_numpy()])
+    times_us, stages = rows["time_us"].to_numpy(), Labels(rows["stage"])
+    is_ok = statuses.among([Status.OK]) & (times_us > 0) & ~np.isin(numbers, numbers[statuses.among(FAULTS)])
     solutions, columns = np.unique(numbers[is_ok], return_inverse=True)
     if baseline not in solutions:
         return None
     base = int(np.searchsorted(solutions, baseline))
-    log_us = np.log(rows["time_us"].to_numpy()[is_ok])
+    log_us = np.log(times_us[is_ok])
     total, weight = np.zeros((2, len(solutions)))
     fresh, careful = np.full(len(solutions), np.nan), np.zeros(len(solutions), bool)
     fastest, baseline_us = None, math.nan
-    for stage in _FRESHEST_LAST:
-        here = (rows["stage"] == stage).to_numpy()[is_ok]
+    for stage in (each for each in _FRESHEST_LAST if each in stages.found):
+        here = stages.among([stage])[is_ok]
         medians, counts = medians_by(columns[here], log_us[here], len(solutions))
         if not counts[base]:
             continue
@@ -179,15 +194,14 @@ def _summarise(problem: Problem, rows: pd.DataFrame, numbers: Indices, baseline:
         baseline_us = math.exp(medians[base])
         if fastest is None or stage == Stage.PLAYOFF:
             fastest = int(np.nanargmax(gains))
-    for regime in set(rows["stage"].unique()) - set(Stage):  # a loss in any of them stands
-        here = (rows["stage"] == regime).to_numpy()[is_ok]
+    for regime in set(stages.found) - set(Stage):  # a loss in any of them stands
+        here = stages.among([regime])[is_ok]
         medians, _ = medians_by(columns[here], log_us[here], len(solutions))
         gains = medians[base] - medians
         fresh = np.where(gains < 0, np.minimum(fresh, gains), fresh)
     workspace = np.full(len(solutions), np.nan, np.float32)
     np.fmax.at(workspace, columns, rows["workspace_bytes"].to_numpy(np.float32)[is_ok])
     gain = np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
-    was_requested = bool((rows["stage"] == Stage.TABLES).any())
     best_gain = max(float(fresh[fastest]), 0)
     return Timed(
         problem,
@@ -199,7 +213,7 @@ def _summarise(problem: Problem, rows: pd.DataFrame, numbers: Indices, baseline:
         baseline,
         baseline_us,
         best_gain,
-        was_requested,
+        Stage.TABLES in stages.found,
     )
 
 
