@@ -8,7 +8,7 @@ import csv
 from pathlib import Path
 from statistics import geometric_mean
 
-from retiming import long_turns, speedups_over_pick
+from retiming import speedup_under_load, speedups_over_pick
 
 from gemmtune.measure.worker import leased_worker
 from gemmtune.problems.columns import read_problem_rows
@@ -39,8 +39,7 @@ with leased_worker(vendor_of(config.backend), config) as worker:
     loaded = list(ours)  # where the power limit does not come into it
     for number, (problem, cells) in enumerate(rows):  # one right after the other, so the device stays hot
         if cells["verdict"] == "win":
-            under_load = speedups_over_pick(worker, problem, [cells["winner"]], long_turns())
-            loaded[number] = under_load.get(cells["winner"], ours[number])
+            loaded[number] = speedup_under_load(worker, problem, cells["winner"]) or ours[number]
             shipped.append((ours[number], loaded[number], reported[number], problem.label))
 
 print(f"{len(ours)} problems, {len(shipped)} wins. Geometric mean of the pick's time over the winner's:")

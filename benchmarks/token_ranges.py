@@ -9,7 +9,7 @@ import os
 import random
 from statistics import geometric_mean
 
-from retiming import fresh_trial, long_turns, speedups_over_pick
+from retiming import fresh_trial, speedup_under_load, speedups_over_pick
 
 from gemmtune.measure.confirmation import confirm
 from gemmtune.measure.device_source import journal_table
@@ -47,8 +47,8 @@ problems = [
 vendor = vendor_of(run.provenance.backend)
 
 
-def speedup(worker, problem, name, regime=None):
-    return speedups_over_pick(worker, problem, [name], regime).get(name, 1.0) if name else 1.0
+def speedup(worker, problem, name):
+    return speedups_over_pick(worker, problem, [name]).get(name, 1.0) if name else 1.0
 
 
 def exact_winner(worker, problem):
@@ -68,7 +68,9 @@ with leased_worker(vendor, Config()) as worker:
     dense = [
         each for each in problems if each in served and SustainedLoad.suits(each, vendor.expected_us(each))
     ]
-    if loaded := [speedup(worker, each, served[each], long_turns()) for each in dense[: arguments.load]]:
+    if loaded := list(
+        filter(None, (speedup_under_load(worker, each, served[each]) for each in dense[: arguments.load]))
+    ):
         print(
             f"{len(loaded)} dense ones under load: {geometric_mean(loaded):.4f}, the worst {min(loaded):.3f}"
         )
