@@ -144,6 +144,23 @@ def test_a_pick_that_is_slow_only_at_the_start_of_a_class_is_beaten_there(tune):
     assert shipped == dict.fromkeys(range(1025, 1057), "n64")
 
 
+def test_a_candidate_that_is_slow_only_at_the_start_of_a_class_serves_its_end(tune):
+    def time_us(n, name):
+        return 100 if name == "n128" else 110 - 2 * (n - 448) if name == "n120" else 200
+
+    assert tune(Device(time_us, lambda _: "n128"), [448, 465]) == dict.fromkeys(range(457, 465), "n120")
+
+
+@pytest.mark.parametrize(("usual", "at_round_counts"), [("n64", "n128"), ("n128", "n64")])
+def test_a_loss_on_fresh_input_to_one_pick_is_a_hole_for_that_pick_alone(tune, usual, at_round_counts):
+    def pick_at(n):
+        return usual if n % 16 else at_round_counts
+
+    fresh_us = {"fresh_input": {"n128": 70}}
+    device = Device(lambda _, name: 80 if name == "n96" else 100, pick_at, regimes_us=fresh_us)
+    assert set(tune(device, [256, 289])) == {n for n in range(257, 289) if pick_at(n) == "n64"}
+
+
 def test_a_kernel_that_gains_only_at_the_tuned_counts_gets_no_range(tune):
     device = Device(lambda n, name: 100 if name == "n16" else 80 if n in (16, 64) else 130, lambda _: "n16")
     assert tune(device, [16, 64]) == {}

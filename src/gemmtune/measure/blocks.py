@@ -25,7 +25,7 @@ MIN_GAIN = 0.01
 
 _MOST_CLASSES = 12  # of a block, the largest first
 _WIDEST_CLASS = 1 / 16  # of its counts: over more, a smaller tile suits its first count
-_FEWEST_TO_HALVE = 16
+_FEWEST_TO_HALVE, _GAIN_TO_HALVE = 16, 0.03
 _PROPOSED = 24
 _KERNELS_EXPANDED = 2
 _CONTENDERS = 4
@@ -52,7 +52,7 @@ class Block:
 
         if self._won is None:
             self._won = self._choose(top, trial_at)
-        sound = {name: won for name, won in self._won.items() if _is_sound(name, won, trial_at)}
+        sound = {name: _sound_classes(name, won, trial_at) for name, won in self._won.items()}
         served = dict(sorted((n, name) for name, won in sound.items() for counts in won for n in counts))
 
         def note(trial: Trial, name: str, status: Status, first: int, last: int) -> None:
@@ -69,7 +69,7 @@ class Block:
         trials.clear()
 
     def _choose(self, top: Trial, trial_at: Callable[[int], Trial]) -> dict[str, list[Counts]]:
-        """Each winning candidate, with the counts at which it wins: the largest class first."""
+        """Each winning candidate, with the counts at which it wins, by class."""
         picks = top.picks([self._gap.problem(n) for n in self._counts])
         classes = _classes({n: pick for n, pick in zip(self._counts, picks, strict=True) if pick})
         # At a round count the library often takes a worse kernel than at the next, so picks are leads too.
@@ -84,15 +84,15 @@ class Block:
             leads.update(dict.fromkeys(times_us))
             if name := _candidate(times_us, trial.pick(), won):
                 for part in _grouped((n, _tiles(trial.solution(name), n)) for n in counts):
-                    if _wins(name, part, trial_at):
-                        won.setdefault(name, []).append(part)
+                    if winning := _winning_counts(name, part, trial_at):
+                        won.setdefault(name, []).append(winning)
 
         for counts in classes:
             serve(counts)
             # Some picks slow down as their last tile empties, and a smaller tile may fit there.
             left = sorted(set(counts).difference(*chain(*won.values())))
             if len(left) >= _FEWEST_TO_HALVE:
-                serve(left[: len(left) // 2])
+                serve(left[: len(counts) // 2])
         return won
 
 
@@ -146,14 +146,18 @@ def _candidate(times_us: dict[str, float], pick: str | None, winners: Iterable[s
     )
 
 
-def _wins(name: str, counts: Sequence[int], trial_at: Callable[[int], Trial]) -> bool:
-    pairs = []
-    for end, n in (("last", counts[-1]), ("first", counts[0])):
-        pair = _beside_pick(trial_at(n), name, end, _ROUNDS)
-        if not pair or paired_speedup(*pair).estimate < 1 + MIN_GAIN / 2:
-            return False
-        pairs.append(pair)
-    return paired_speedup(*np.concatenate(pairs, axis=1)).is_win(MIN_GAIN)
+def _winning_counts(name: str, counts: Counts, trial_at: Callable[[int], Trial]) -> Counts:
+    """All, the upper half or quarter, or none: a candidate too can slow down as its last tile empties."""
+    last = _beside_pick(trial_at(counts[-1]), name, "last", _ROUNDS)
+    if not last or (gain := paired_speedup(*last).estimate - 1) < MIN_GAIN / 2:
+        return []
+    for quarters in (0, 2, 3) if gain > _GAIN_TO_HALVE else (0,):
+        upper = counts[quarters * len(counts) // 4 :]
+        first = _beside_pick(trial_at(upper[0]), name, "first", _ROUNDS)
+        leads = first and paired_speedup(*first).estimate - 1 >= MIN_GAIN / 2
+        if leads and paired_speedup(*np.concatenate([last, first], axis=1)).is_win(MIN_GAIN):
+            return upper
+    return []
 
 
 def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[float], list[float]] | None:
@@ -164,13 +168,20 @@ def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[
     return (samples_us[pick], samples_us[name]) if len(samples_us) == 2 else None
 
 
-def _is_sound(name: str, classes: Sequence[Counts], trial_at: Callable[[int], Trial]) -> bool:
+def _sound_classes(name: str, classes: Sequence[Counts], trial_at: Callable[[int], Trial]) -> list[Counts]:
     """Each class is checked: a kernel can be right with a few tiles and wrong with more.
 
-    Its first count is seldom round, so the last tile is partly outside the output.
+    Its first count is seldom round, so the last tile is partly outside the output. Each has its own pick,
+    so each meets the quick hurdles. The largest meets the slow ones for all.
     """
-    is_right = all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in reversed(classes))
-    return is_right and name in meet_hurdles(trial_at(classes[0][0]), Stage.TABLES, [name])[0]
+    if not all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in classes):
+        return []
+
+    def clears(counts: Counts, only_quick: bool) -> bool:
+        return name in meet_hurdles(trial_at(counts[0]), Stage.TABLES, [name], only_quick)[0]
+
+    cleared = [counts for counts in classes if clears(counts, only_quick=True)]
+    return cleared if cleared and clears(max(cleared, key=len), only_quick=False) else []
 
 
 def _runs(served: dict[int, str]) -> Iterator[tuple[str, int, int]]:

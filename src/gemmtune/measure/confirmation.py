@@ -86,12 +86,14 @@ def mark_confirmed(journal: Journal, min_gain: float) -> None:
     journal.add_facts(confirmed=True, hurdles=_hurdle_names(), vetted_gain=_vetted_gain(min_gain))
 
 
-def meet_hurdles(trial: Trial, stage: Stage, names: Sequence[str]) -> tuple[dict[str, float], dict[str, str]]:
+def meet_hurdles(
+    trial: Trial, stage: Stage, names: Sequence[str], only_quick: bool = False
+) -> tuple[dict[str, float], dict[str, str]]:
     """The weighted log gains of the solutions that lose to the pick in no regime, and why the others do."""
     gains, losses = dict.fromkeys(names, 0.0), {}
     for hurdle in hurdles():
-        if not gains:
-            break
+        if not gains or (only_quick and hurdle.is_batched(trial.journal.problem)):
+            continue
         for name, speedup in trial.speedups(stage, " ".join(gains), gains, hurdle.rounds, hurdle).items():
             gains[name] += hurdle.weight * math.log(speedup.estimate)
             if hurdle.is_loss(speedup):
