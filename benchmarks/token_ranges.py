@@ -1,6 +1,6 @@
 """A finished run's token ranges, timed in another process at random counts that were not tuned.
 
-python benchmarks/token_ranges.py RUN_DIRECTORY [--counts 300] [--exact 12]
+python benchmarks/token_ranges.py RUN_DIRECTORY [--counts 300] [--exact 100]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import os
 import random
 from statistics import geometric_mean
 
+import numpy as np
 from retiming import fresh_trial, speedup_under_load, speedups_over_pick
 
 from gemmtune.measure.confirmation import confirm
@@ -28,7 +29,7 @@ from gemmtune.vendors.registry import vendor_of
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("directory")
 parser.add_argument("--counts", type=int, default=300, help="drawn log-uniformly from the finished gaps")
-parser.add_argument("--exact", type=int, default=12, help="how many of them are also tuned exactly")
+parser.add_argument("--exact", type=int, default=100, help="how many of them are also tuned exactly")
 parser.add_argument("--load", type=int, default=0, help="how many served ones are also timed under load")
 arguments = parser.parse_args()
 
@@ -76,6 +77,11 @@ with leased_worker(vendor, Config()) as worker:
         )
     some = problems[: arguments.exact]
     if exact := [speedup(worker, problem, exact_winner(worker, problem)) for problem in some]:
-        ours, best = geometric_mean(speedups[: len(some)]), geometric_mean(exact)
-        share = f": {math.log(ours) / math.log(best):.0%} of the gain" if best > 1 else ""
-        print(f"on {len(some)} of them, {ours:.4f} beside {best:.4f} from tuning each exactly{share}")
+        ours, best = np.log([speedups[: len(some)], exact])
+        means = np.exp([ours.mean(), best.mean()])
+        print("on {} of them, {:.4f} beside {:.4f} from tuning each exactly".format(len(some), *means))
+        # A few counts hold most of the gain, so the share is far less sure than either mean.
+        draws = np.random.default_rng(0).integers(len(some), size=(2000, len(some)))
+        if (best_sums := best[draws].sum(axis=1)).min() > 0:
+            low, high = np.percentile(ours[draws].sum(axis=1) / best_sums, [2.5, 97.5])
+            print(f"{ours.sum() / best.sum():.0%} of the gain (95 % interval {low:.0%} to {high:.0%})")

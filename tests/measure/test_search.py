@@ -133,6 +133,14 @@ def test_a_low_min_gain_lets_no_small_win_past_the_hurdles(tmp_path):
     assert tune(script, tmp_path, min_gain=0.005)[0].note.endswith("under sustained load")
 
 
+def test_a_lower_min_gain_vets_the_challenger_that_was_confirmed_before(tmp_path):
+    times_us = {"pick": 100, "hungry": 98.6, "frugal": 98.8, "fair": 98.9}
+    script = Script(times_us, noise=0.0003, regimes_us={"load": {"hungry": 105, "frugal": 97}})
+    assert tune(script, tmp_path)[0].challenger.name == "hungry"
+    script.has_meter = True
+    assert tune(script, tmp_path, min_gain=0.01)[0].winner.name == "frugal"
+
+
 def test_slow_candidates_get_one_look(tmp_path):
     times_us = {"pick": 100, **{f"k{number}": 90 + 10 * number for number in range(50)}}
     outcome, rows = tune(Script(times_us, noise=0.01), tmp_path)

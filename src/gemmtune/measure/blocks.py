@@ -1,7 +1,7 @@
 """Finding and confirming solutions for one block of untuned token counts.
 
 The counts at which the pick launches the same tiles form a class, and each class gets its own candidate.
-While the candidate's tiles stay the same too, the two times barely move, so the ends speak for all between.
+While the candidate's tiles stay the same too, the two times move one way, so the ends speak for all between.
 What does not win is a hole, where the pick stands.
 """
 

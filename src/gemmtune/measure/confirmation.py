@@ -36,7 +36,9 @@ def confirm(trial: Trial, finalists: Sequence[str], min_gain: float) -> None:
         return
     ranked, cleared = _challengers(trial, playoff_us, _vetted_gain(min_gain))
     rounds = _rounds(list(playoff_us.values()))
-    for challenger in ranked:
+    # The verdict is on the first that was timed and not passed over, even if that was in an earlier run.
+    timed = [name for name in playoff_us if trial.journal.samples_us(Stage.CONFIRM, _placement(name, 0))]
+    for challenger in dict.fromkeys([*timed, *ranked]):
         if challenger in trial.journal.passed_over or not trial.is_right(Stage.PLAYOFF, challenger):
             continue
         if speedup := _time_at_placements(trial, challenger, rounds):
@@ -130,13 +132,17 @@ def _time_at_placements(trial: Trial, challenger: str | None, rounds: int) -> Sp
     pick = trial.pick()
     placed = [
         trial.compare(
-            Stage.CONFIRM, f"{challenger} at placement {number}", trial.working([pick, challenger]), rounds
+            Stage.CONFIRM, _placement(challenger, number), trial.working([pick, challenger]), rounds
         )
         for number in range(_PLACEMENTS)
     ]
     if pick is None or challenger is None or any(len(samples_us) < 2 for samples_us in placed):
         return None
     return paired_speedup(*(np.concatenate([each[name] for each in placed]) for name in (pick, challenger)))
+
+
+def _placement(challenger: str | None, number: int) -> str:
+    return f"{challenger} at placement {number}"
 
 
 def _rounds(playoff_us: list[list[float]]) -> int:
