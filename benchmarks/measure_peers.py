@@ -28,6 +28,7 @@ from gemmtune.measure.search import race
 from gemmtune.measure.verdict import judge
 from gemmtune.measure.worker import Worker
 from gemmtune.problems import Problem
+from gemmtune.results.config import Config
 from gemmtune.vendors.registry import vendor_of
 
 SIZES = [(2560, 32, 5120), (4096, 200, 4096), (6144, 1000, 4096)]
@@ -82,7 +83,7 @@ def our_search(worker, problem, names):
         started = time.perf_counter()
         finalists = race(trial, trial.screen(0, names), trial.pick())
         raced = time.perf_counter()
-        confirm(trial, finalists, min_gain=0.02)
+        confirm(trial, finalists, Config.min_gain)
         confirmed = time.perf_counter()
         rows = journal_table(trial.journal).to_pandas()
     return judge(problem, 1, rows, min_gain=0).winner.name, raced - started, confirmed - started

@@ -39,7 +39,7 @@ with leased_worker(vendor_of(config.backend), config) as worker:
                 seconds[name].append(time.perf_counter() - started)
                 hints += finalists
                 candidates[name].append(len(trial.journal.solutions))
-                confirm(trial, finalists, min_gain=0.02)
+                confirm(trial, finalists, Config.min_gain)
                 rows = journal_table(trial.journal).to_pandas()
                 winners[name].append(judge(problem, 1, rows, min_gain=0).winner.name)
         print(name, " ".join(f"{spent:.1f}" for spent in seconds[name]), flush=True)

@@ -18,6 +18,7 @@ from gemmtune.measure.trial import Trial
 from gemmtune.measure.verdict import judge
 from gemmtune.measure.worker import Worker
 from gemmtune.problems import Problem
+from gemmtune.results.config import Config
 from gemmtune.results.records import Candidate, Provenance
 
 PROBLEM = Problem.create(m=64, n=64, k=64, workspace=0)
@@ -107,7 +108,9 @@ class Script:
             regime and f"crash {regime.phrase}" in faults
         ):
             os.abort()
-        stage = regime and regime.stage.removesuffix("_confirm")
+        stage = regime and regime.stage
+        if stage == "load_confirm" and stage not in self.regimes_us:
+            stage = "load"
         if regime and stage not in self.regimes_us:
             return []
         if isinstance(regime, LoadSurvey) and not self.has_meter:
@@ -156,7 +159,7 @@ def trial_of(worker, folder, **options):
     return Trial(caller, Journal(folder, PROBLEM), expected_us=100, **options)
 
 
-def tune(worker, folder, min_gain=0.02, **options):
+def tune(worker, folder, min_gain=Config.min_gain, **options):
     """Search and confirm. Returns the outcome and the rows."""
     trial = trial_of(worker, folder)
     confirm(trial, find_finalists(trial, **options), min_gain)

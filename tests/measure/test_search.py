@@ -1,14 +1,16 @@
 from collections import Counter
 
 import pytest
-from measure.scripted import Script, trial_of, tune
+from measure.scripted import PROBLEM, Script, trial_of, tune
 
 from gemmtune.measure.confirmation import is_confirmed, mark_confirmed
+from gemmtune.measure.device_source import journal_table
 from gemmtune.measure.protocol import Conditions
 from gemmtune.measure.regimes import SustainedLoad
 from gemmtune.measure.search import carried_finalists, find_finalists
 from gemmtune.measure.stages import time_request
 from gemmtune.measure.trial import OutOfTimeError
+from gemmtune.measure.verdict import judge
 from gemmtune.results.records import Request
 
 EQUAL = {"pick": 100, **{f"k{number}": 100 for number in range(499)}}
@@ -83,7 +85,7 @@ def test_with_a_power_meter_sustained_load_chooses_among_more_finalists(
 
 @pytest.mark.parametrize(
     ("burst_us", "loaded_us", "has_meter", "verdict"),
-    [(99.6, 96, True, "win"), (99.6, 96, False, "tie"), (99.6, 98.5, True, "tie"), (100.4, 96, True, "tie")],
+    [(99.6, 96, True, "win"), (99.6, 96, False, "tie"), (99.6, 99.3, True, "tie"), (100.4, 96, True, "tie")],
 )
 def test_a_kernel_that_is_no_slower_in_bursts_can_win_under_load(
     tmp_path, burst_us, loaded_us, has_meter, verdict
@@ -107,6 +109,29 @@ def test_a_gain_under_load_excuses_no_loss_on_fresh_input(tmp_path):
     assert tune(script, tmp_path)[0].verdict == "tie"
 
 
+def test_a_loss_in_the_longer_look_under_load_stands(tmp_path):
+    times_us = {"pick": 100, "lucky": 98.3}
+    script = Script(
+        times_us, noise=0.0003, regimes_us={"load": {}, "load_confirm": {"lucky": 104}}, has_meter=True
+    )
+    assert [tune(script, tmp_path, min_gain=gain)[0].verdict for gain in (0.02, 0.01)] == ["tie", "tie"]
+
+
+def test_a_win_under_load_is_found_after_a_run_with_a_high_min_gain(tmp_path):
+    script = Script(
+        {"pick": 100, "frugal": 99.6}, noise=0.0003, regimes_us={"load": {"frugal": 96}}, has_meter=True
+    )
+    assert tune(script, tmp_path, min_gain=0.1)[0].verdict == "tie"
+    rows = journal_table(trial_of(script, tmp_path).journal).to_pandas()
+    assert judge(PROBLEM, 1, rows, 0.02).verdict == "win"
+
+
+def test_a_problem_is_confirmed_again_when_load_applies_more_widely(tmp_path, monkeypatch):
+    mark_confirmed(journal := trial_of(Script({}), tmp_path).journal, 0.02)
+    monkeypatch.setattr(SustainedLoad, "scope", " everywhere")
+    assert not is_confirmed(journal, 0.02)
+
+
 def test_where_all_finalists_lose_under_load_only_a_few_are_tried(tmp_path, monkeypatch):
     monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
     times_us = {"pick": 100, **{f"k{number}": 90 for number in range(20)}}
@@ -127,7 +152,7 @@ def test_a_winner_confirmed_before_a_hurdle_existed_has_to_meet_it(tmp_path):
 
 def test_a_low_min_gain_lets_no_small_win_past_the_hurdles(tmp_path):
     script = Script({"pick": 100, "close": 99}, noise=0.001, regimes_us={"load": {"close": 110}})
-    assert "load" not in set(tune(script, tmp_path)[1].stage)
+    assert "load" not in set(tune(script, tmp_path, min_gain=0.02)[1].stage)
     mark_confirmed(journal := trial_of(script, tmp_path).journal, 0.02)
     assert is_confirmed(journal, 0.05) and not is_confirmed(journal, 0.005)
     assert tune(script, tmp_path, min_gain=0.005)[0].note.endswith("under sustained load")
@@ -136,7 +161,7 @@ def test_a_low_min_gain_lets_no_small_win_past_the_hurdles(tmp_path):
 def test_a_lower_min_gain_vets_the_challenger_that_was_confirmed_before(tmp_path):
     times_us = {"pick": 100, "hungry": 98.6, "frugal": 98.8, "fair": 98.9}
     script = Script(times_us, noise=0.0003, regimes_us={"load": {"hungry": 105, "frugal": 97}})
-    assert tune(script, tmp_path)[0].challenger.name == "hungry"
+    assert tune(script, tmp_path, min_gain=0.02)[0].challenger.name == "hungry"
     script.has_meter = True
     assert tune(script, tmp_path, min_gain=0.01)[0].winner.name == "frugal"
 
@@ -150,7 +175,7 @@ def test_slow_candidates_get_one_look(tmp_path):
 
 
 def test_a_gain_under_min_gain_is_a_tie_won_by_the_pick(tmp_path):
-    outcome, _ = tune(Script({"pick": 100, "close": 99}, noise=0.001), tmp_path)
+    outcome, _ = tune(Script({"pick": 100, "close": 99.3}, noise=0.001), tmp_path)
     assert (outcome.verdict, outcome.winner.name, outcome.speedup) == ("tie", "pick", 1)
     assert outcome.challenger.name == "close"
 

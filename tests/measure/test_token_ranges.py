@@ -151,13 +151,17 @@ def test_a_candidate_that_is_slow_only_at_the_start_of_a_class_serves_its_end(tu
     assert tune(Device(time_us, lambda _: "n128"), [448, 465]) == dict.fromkeys(range(457, 465), "n120")
 
 
+@pytest.mark.parametrize("regime", ["fresh_input", "load"])
 @pytest.mark.parametrize(("usual", "at_round_counts"), [("n64", "n128"), ("n128", "n64")])
-def test_a_loss_on_fresh_input_to_one_pick_is_a_hole_for_that_pick_alone(tune, usual, at_round_counts):
+def test_a_loss_in_a_regime_to_one_pick_is_a_hole_for_that_pick_alone(
+    tune, monkeypatch, regime, usual, at_round_counts
+):
+    monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
+
     def pick_at(n):
         return usual if n % 16 else at_round_counts
 
-    fresh_us = {"fresh_input": {"n128": 70}}
-    device = Device(lambda _, name: 80 if name == "n96" else 100, pick_at, regimes_us=fresh_us)
+    device = Device(lambda _, name: 80 if name == "n96" else 100, pick_at, regimes_us={regime: {"n128": 70}})
     assert set(tune(device, [256, 289])) == {n for n in range(257, 289) if pick_at(n) == "n64"}
 
 
@@ -238,10 +242,39 @@ def test_without_range_among_the_tables_no_other_count_is_timed(tune):
 
 def test_a_short_budget_tunes_the_heaviest_problem_that_is_left_and_no_other_count(tune, monkeypatch):
     monkeypatch.setattr(stages, "deadline", lambda stage, *_: math.inf if stage == "tables" else 0)
-    for heaviest, verdicts in ((128, ["not_timed", "not_timed", "win"]), (64, ["not_timed", "tie", "win"])):
+    for heaviest, expected in ((128, ["not_timed", "not_timed", "win"]), (64, ["not_timed", "tie", "win"])):
         assert tune(device := Device(), [16, 64, 128], budget_s=1) == {}
-        assert [each.verdict for each in Run(Config()).outcomes] == verdicts
+        assert verdicts() == expected
         assert device.opened == {heaviest}
+
+
+def narrowly_faster(**fields):
+    device = Device(lambda _, name: {"n8": 98.75, "n16": 100}.get(name, 200), lambda _: "n16", **fields)
+    device.noise = 0.0003
+    return device
+
+
+def verdicts():
+    return [each.verdict for each in Run(Config()).outcomes]
+
+
+def test_a_lower_min_gain_ships_no_small_win_that_the_budget_left_unvetted(tune, monkeypatch):
+    device, only_exact = narrowly_faster(regimes_us={"load": {"n8": 115}}), frozenset({"none"})
+    tune(device, [16, 64], min_gain=0.02, tables=only_exact)
+    monkeypatch.setattr(stages, "deadline", lambda *_: 0)
+    tune(device, [16, 64], budget_s=1, tables=only_exact)
+    assert verdicts() == ["not_timed", "tie"]
+
+
+@pytest.mark.parametrize(("min_gain", "verdict"), [(0.02, "tie"), (0.01, "win")])
+def test_a_replay_wins_by_no_less_than_its_run_has_vetted(tune, tmp_path, monkeypatch, min_gain, verdict):
+    tune(narrowly_faster(), [16], min_gain=min_gain)
+    (tmp_path / "replay").mkdir()
+    monkeypatch.chdir(tmp_path / "replay")
+    config = Config(backend="replay", replay=tmp_path / paths.TIMINGS)
+    steps.plan(Run(config), 0)
+    steps.compare(Run(config))
+    assert verdicts() == [verdict]
 
 
 def test_a_library_edited_in_place_is_timed_again_and_its_first_journals_are_kept(tune, monkeypatch):

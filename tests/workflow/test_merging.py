@@ -95,6 +95,24 @@ def test_what_one_run_holds_against_a_winner_stands(objection):
     assert merged(stored("a", win(problem(1))), doubting).loc[1, "winner"] == PICK.name
 
 
+def test_a_win_under_load_is_judged_by_its_own_runs_samples():
+    def turns(rival_us):
+        return [
+            sample(
+                name,
+                time_us * (1 + repeat / 999),
+                stage="load_confirm",
+                repeat=repeat,
+                is_pick=name == PICK.name,
+            )
+            for name, time_us in ((PICK.name, 100), (RIVAL.name, rival_us))
+            for repeat in range(6)
+        ]
+
+    winning = stored("a", win(problem(1), 100, 99.5), also=turns(98))
+    assert merged(winning, stored("b", tie(problem(1)), also=turns(99.9))).loc[1, "verdict"] == "win"
+
+
 def test_merging_again_takes_in_another_run():
     first = stored("a", win(problem(1)))
     merged(first)

@@ -66,7 +66,7 @@ def test_a_step_that_writes_the_same_again_ends_the_rerun(replay):
     config = replay | write_sizes("sizes.csv", 64)
     run_steps(config, "score_tables")
     Path("sizes.csv").write_text("M,N,K\n64,8,64\n")
-    assert run_steps(config | {"min_gain": "2%"}, "score_tables") == ["plan"]
+    assert run_steps(config | {"min_gain": "1%"}, "score_tables") == ["plan"]
 
 
 def test_new_samples_for_the_same_problems_are_seen(replay):

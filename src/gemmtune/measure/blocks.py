@@ -171,17 +171,14 @@ def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[
 def _sound_classes(name: str, classes: Sequence[Counts], trial_at: Callable[[int], Trial]) -> list[Counts]:
     """Each class is checked: a kernel can be right with a few tiles and wrong with more.
 
-    Its first count is seldom round, so the last tile is partly outside the output. Each has its own pick,
-    so each meets the quick hurdles. The largest meets the slow ones for all.
+    Its first count is seldom round, so the last tile is partly outside the output. Each class has its own
+    pick, so each meets the hurdles too.
     """
     if not all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in classes):
         return []
-
-    def clears(counts: Counts, only_quick: bool) -> bool:
-        return name in meet_hurdles(trial_at(counts[0]), Stage.TABLES, [name], only_quick)[0]
-
-    cleared = [counts for counts in classes if clears(counts, only_quick=True)]
-    return cleared if cleared and clears(max(cleared, key=len), only_quick=False) else []
+    return [
+        counts for counts in classes if name in meet_hurdles(trial_at(counts[0]), Stage.TABLES, [name])[0]
+    ]
 
 
 def _runs(served: dict[int, str]) -> Iterator[tuple[str, int, int]]:

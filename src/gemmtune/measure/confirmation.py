@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gemmtune.measure.journal import Journal
 from gemmtune.measure.regimes import Hurdle, LoadConfirmation, LoadSurvey, hurdles
 from gemmtune.measure.trial import Trial
-from gemmtune.results.records import Stage
+from gemmtune.results.records import Provenance, Stage
 from gemmtune.results.statistics import Speedup, paired_speedup, robust_spread
+
+VETTED_GAIN = "vetted_gain"  # a detail of the provenance
 
 _PLAYOFF_ROUNDS = 8
 _PLACEMENTS = 3  # each call moves the operands to other addresses
@@ -45,8 +48,8 @@ def confirm(trial: Trial, finalists: Sequence[str], min_gain: float) -> None:
             is_close = speedup.estimate >= 1 and not speedup.is_win(min_gain)
             if speedup.is_win(_vetted_gain(min_gain)) and challenger not in cleared:
                 _pass_over_losers(trial, [challenger])
-            elif is_close and cleared.get(challenger, 0) > min_gain / 2:
-                _log_gains(trial, challenger, [challenger], LoadConfirmation())
+            elif is_close and cleared.get(challenger, 0) > _vetted_gain(min_gain) / 2:
+                _pass_over_losers(trial, [challenger], [LoadConfirmation()])
         if not trial.journal.failed(challenger) and challenger not in trial.journal.passed_over:
             return
     _time_at_placements(trial, None, rounds)
@@ -64,9 +67,7 @@ def _challengers(
         return ranked, {}
     leads = {name: scores[pick] - scores[name] for name in ranked}
     # Kernels that tie in bursts can be 5 % apart under load.
-    loaded = _log_gains(
-        trial, "survey", [name for name in ranked if leads[name] > 0][:_SURVEYED], LoadSurvey()
-    )
+    loaded = _survey_load(trial, [name for name in ranked if leads[name] > 0][:_SURVEYED])
     promising = sorted(
         (name for name in loaded if max(leads[name], loaded[name]) > least_gain),
         key=lambda name: (loaded[name] < 0, -leads[name] - loaded[name]),
@@ -88,14 +89,27 @@ def mark_confirmed(journal: Journal, min_gain: float) -> None:
     journal.add_facts(confirmed=True, hurdles=_hurdle_names(), vetted_gain=_vetted_gain(min_gain))
 
 
+def with_vetted_gain(provenance: Provenance, min_gain: float) -> Provenance:
+    """For a run's timings, since a replay cannot put a smaller win through the hurdles."""
+    stamp = {} if provenance.replayed else {VETTED_GAIN: str(_vetted_gain(min_gain))}
+    return replace(provenance, details=provenance.details | stamp)
+
+
+def vetted_gain_of(provenance: Provenance) -> float:
+    return float(provenance.details.get(VETTED_GAIN, _CONTENDING_LEAD))
+
+
 def meet_hurdles(
-    trial: Trial, stage: Stage, names: Sequence[str], only_quick: bool = False
+    trial: Trial, stage: Stage, names: Sequence[str], regimes: Sequence[Hurdle] = ()
 ) -> tuple[dict[str, float], dict[str, str]]:
-    """The weighted log gains of the solutions that lose to the pick in no regime, and why the others do."""
+    """The weighted log gains of the solutions that lose to the pick in no regime, and why the others do.
+
+    By default the regimes are all the hurdles.
+    """
     gains, losses = dict.fromkeys(names, 0.0), {}
-    for hurdle in hurdles():
-        if not gains or (only_quick and hurdle.is_batched(trial.journal.problem)):
-            continue
+    for hurdle in regimes or hurdles():
+        if not gains:
+            break
         for name, speedup in trial.speedups(stage, " ".join(gains), gains, hurdle.rounds, hurdle).items():
             gains[name] += hurdle.weight * math.log(speedup.estimate)
             if hurdle.is_loss(speedup):
@@ -111,18 +125,19 @@ def _vetted_gain(min_gain: float) -> float:
 
 
 def _hurdle_names() -> list[str]:
-    return [hurdle.stage for hurdle in hurdles()]
+    return [f"{hurdle.stage}{hurdle.scope}" for hurdle in hurdles()]
 
 
-def _log_gains(trial: Trial, step: str, names: Sequence[str], regime: Hurdle) -> dict[str, float]:
-    """They are 0 where the regime does not apply."""
-    speedups = trial.speedups(Stage.PLAYOFF, step, names, regime.rounds, regime) if names else {}
+def _survey_load(trial: Trial, names: Sequence[str]) -> dict[str, float]:
+    """Log gains, which are 0 without a meter."""
+    survey = LoadSurvey()
+    speedups = trial.speedups(Stage.PLAYOFF, "survey", names, survey.rounds, survey) if names else {}
     return {name: math.log(speedups[name].estimate) if name in speedups else 0 for name in names}
 
 
-def _pass_over_losers(trial: Trial, names: Sequence[str]) -> dict[str, float]:
+def _pass_over_losers(trial: Trial, names: Sequence[str], regimes: Sequence[Hurdle] = ()) -> dict[str, float]:
     right = [name for name in names if trial.is_right(Stage.PLAYOFF, name)]
-    cleared, losses = meet_hurdles(trial, Stage.PLAYOFF, right)
+    cleared, losses = meet_hurdles(trial, Stage.PLAYOFF, right, regimes)
     for name in losses.keys() - trial.journal.passed_over:
         trial.pass_over(Stage.PLAYOFF, name, losses[name])
     return cleared

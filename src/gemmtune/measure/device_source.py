@@ -90,10 +90,9 @@ class DeviceSource:
 def _planned_rows(run: Run, problem: Problem, left_out: Stage | None) -> tuple[Problem, pa.Table]:
     journal = journal_of(run, problem)
     rows = journal_table(journal, lambda row: row.stage != left_out and row.status not in _BLOCK_STATUSES)
-    if not ("confirmed" in journal.facts and len(rows)):
-        reason = journal.facts.get(
-            "skipped", "no valid kernel" if "confirmed" in journal.facts else OUT_OF_TIME
-        )
+    is_finished = is_confirmed(journal, run.config.min_gain)
+    if not (is_finished and len(rows)):
+        reason = journal.facts.get("skipped", "no valid kernel" if is_finished else OUT_OF_TIME)
         skipped = {"stage": Stage.SEARCH, "status": Status.SKIPPED, "is_pick": False, "detail": reason}
         rows = pa.concat_tables([rows, pa.Table.from_pylist([skipped], rows.schema)])
     return problem, rows

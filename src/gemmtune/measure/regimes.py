@@ -43,6 +43,7 @@ class Hurdle:
 
     stage: str  # of its rows in `timings.parquet`
     phrase: str
+    scope = ""  # where it applies, if that can change: a confirmed problem then meets it again
     rounds: int
     weight: float  # beside the bursts' 1, in the choice among the solutions that clear every hurdle
 
@@ -88,6 +89,7 @@ class SustainedLoad(Hurdle):
 
     SHORTEST_KERNEL_US = 15
     LEAST_FLOPS_PER_BYTE = 128  # below this a kernel waits for memory, whose clock does not fall
+    scope = f" from {SHORTEST_KERNEL_US} us and {LEAST_FLOPS_PER_BYTE} operations a byte"
     GRAPH_US = 4000
     USES_METER, METERED_TURN_US = True, 50_000
     SETTLING_US, SAMPLE_US = 50_000, 50_000

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gemmtune.measure.confirmation import vetted_gain_of
 from gemmtune.measure.journal import journal_of
 from gemmtune.measure.regimes import LoadConfirmation
 from gemmtune.problems.problem import Problem
@@ -24,13 +25,15 @@ _DECIDING_STAGES = [Stage.SEARCH.value, Stage.PLAYOFF.value, Stage.CONFIRM.value
 def compare(run: Run) -> None:
     without_picks = run.provenance.pick_source == "none"
     stand_ins = _best_single_kernels(read_timings(TUNED_TIMINGS)) if without_picks else {}
-    found = {
-        problem: judge(
-            problem, run.plan.calls[problem], rows, run.config.min_gain, stand_ins.get(operand_kind(problem))
-        )
-        for problem, rows in read_timings(TUNED_TIMINGS)
-        if problem in run.plan.calls
-    }
+
+    def judged(problem: Problem, rows: pd.DataFrame) -> Outcome:
+        min_gain = run.config.min_gain
+        if run.provenance.replayed and (rows["stage"] == Stage.PLAYOFF).any():
+            min_gain = max(min_gain, vetted_gain_of(run.provenance))
+        return judge(problem, run.plan.calls[problem], rows, min_gain, stand_ins.get(operand_kind(problem)))
+
+    timings = read_timings(TUNED_TIMINGS)
+    found = {problem: judged(problem, rows) for problem, rows in timings if problem in run.plan.calls}
     outcomes = [found[problem] for problem in run.plan.calls]
     if run.config.previous:
         outcomes = [replace(each, carried_over=_was_carried_over(run, each)) for each in outcomes]

@@ -17,7 +17,9 @@ from gemmtune.io.csvio import write_csv
 from gemmtune.io.errors import GemmtuneError
 from gemmtune.io.files import write_bytes, write_text
 from gemmtune.io.wording import counted, shortened
+from gemmtune.measure.confirmation import VETTED_GAIN, vetted_gain_of
 from gemmtune.measure.journal import CONTENT_DIGEST
+from gemmtune.measure.regimes import LoadConfirmation, SustainedLoad
 from gemmtune.problems.columns import PROBLEM_COLUMNS
 from gemmtune.problems.problem import Problem
 from gemmtune.problems.resizing import with_tokens
@@ -105,6 +107,7 @@ def _common_provenance(folders: Sequence[Path]) -> Provenance:
                     "Only runs of one build, GPU and settings can be merged"
                 )
     details = first.details | {key: known[key] for key in known.keys() & {CONTENT_DIGEST}}
+    details[VETTED_GAIN] = str(max(map(vetted_gain_of, [first, *others])))
     details[MERGED_FROM] = ", ".join(map(str, folders))
     return replace(first, details=details, chip_id=known.get("chip_id"))
 
@@ -150,7 +153,8 @@ def _joined_rows(
 def _without_verdict(rows: pd.DataFrame) -> pd.DataFrame:
     """What tables and ranges rest on, and all that speaks against a solution."""
     is_deciding = rows["stage"].isin(_DECIDING_STAGES)
-    kept = rows.assign(stage=rows["stage"].mask(is_deciding, Stage.TABLES.value))
+    stages = rows["stage"].replace(LoadConfirmation.stage, SustainedLoad.stage)
+    kept = rows.assign(stage=stages.mask(is_deciding, Stage.TABLES.value))
     return kept[~(is_deciding & rows["status"].isin([Status.OK.value, Status.SKIPPED.value]))]
 
 

@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import chdir
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
@@ -65,9 +66,8 @@ def confirm(run: Run, shard: int, workers: int) -> None:
 
 def compare(run: Run) -> None:
     from gemmtune.measure import verdict
-    from gemmtune.results.timings import write_timings
 
-    write_timings(TUNED_TIMINGS, run.provenance, _source(run).rows(run, run.plan.calls))
+    _write_timings(TUNED_TIMINGS, run, _source(run))
     verdict.compare(run)
 
 
@@ -85,9 +85,7 @@ def time_requests(run: Run, shard: int, workers: int) -> bool:
 
 
 def collect(run: Run) -> None:
-    from gemmtune.results.timings import write_timings
-
-    write_timings(TIMINGS, run.provenance, _source(run, with_tables=True).rows(run, run.plan.calls))
+    _write_timings(TIMINGS, run, _source(run, with_tables=True))
 
 
 def score_tables(run: Run) -> None:
@@ -117,6 +115,15 @@ def report(run: Run) -> None:
         plot.unlink(missing_ok=True)
     predictors = [each for vendor in VENDORS for each in vendor.predictors(run)]
     write_report(run, _vendor(run), [*predictors, *stored_predictors(run.provenance.cus)])
+
+
+def _write_timings(path: Path, run: Run, source: "Source") -> None:
+    from gemmtune.measure.confirmation import with_vetted_gain
+    from gemmtune.results.timings import write_timings
+
+    write_timings(
+        path, with_vetted_gain(run.provenance, run.config.min_gain), source.rows(run, run.plan.calls)
+    )
 
 
 def _vendor(run: Run) -> Vendor:

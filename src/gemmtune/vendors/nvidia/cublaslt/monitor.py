@@ -57,7 +57,10 @@ class Monitor:
         ]
 
     def clock_share(self) -> float:
-        return self._clock_mhz() / self._top_mhz
+        try:
+            return self._clock_mhz() / self._top_mhz
+        except pynvml.NVMLError:
+            return 1  # which earns no kernel anything
 
     def _clock_mhz(self) -> int:
         clock_mhz = int(pynvml.nvmlDeviceGetClockInfo(self._device, pynvml.NVML_CLOCK_SM))
