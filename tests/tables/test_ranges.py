@@ -1,12 +1,14 @@
 import pytest
-from tables.scripted import Device, problem, run_tables, score_of, scores, selection
+from tables.scripted import TILES, Device, problem, run_tables, score_of, scores, selection
 
 from gemmtune.io.errors import GemmtuneError
-from gemmtune.library import read_logic
+from gemmtune.library import load_library, read_logic
 from gemmtune.problems.resizing import with_tokens
 from gemmtune.results import run as paths
 from gemmtune.results.records import Candidate
 from gemmtune.results.verified import verified_ranges
+from gemmtune.tables import score
+from gemmtune.tables.gate import Score
 
 PICK, SKINNY, WIDE = (Candidate(name, workspace_bytes=0) for name in ("pick", "skinny", "wide"))
 COUNTS = [problem(m, n, 512) for m in (512, 1024) for n in range(1, 2000, 100)]
@@ -56,3 +58,20 @@ def test_an_attribute_that_no_table_can_test_keeps_its_ranges_out_of_the_logic()
 )
 def test_another_token_count_gives_the_problem_that_a_user_would_write(fields):
     assert with_tokens(problem(64, 8, 32, **fields), 21) == problem(64, 21, 32, **fields)
+
+
+def test_a_range_answers_before_a_general_table_that_scored_better(monkeypatch):
+    def only_one_kernel(run, target, kind, family, timed, data, holdouts):
+        table = target.fit(kind, family, data.only(TILES[0].name.__eq__).tuned)
+        return score.Judged(kind, table, Score(True, "the surest", 99, 9, 9))
+
+    monkeypatch.setattr(score, "_judge_general", only_one_kernel)
+    run_tables(
+        Device(noise=0), [problem(512, n, 512) for n in range(8, 400, 8)], tables={"Range", "GridBased"}
+    )
+    assert score_of("Range")["active"] and score_of("GridBased")["active"]
+    first = verified_ranges()[-1]
+    assert first.solution != TILES[0].name
+    assert (
+        load_library(paths.LOGIC).selector().best(problem(512, first.n_high - 1, 512)).name == first.solution
+    )

@@ -67,7 +67,8 @@ def score_tables(run: Run, target: Target, kinds: Collection[str]) -> None:
             entry = _write(each, is_active=is_opt_in or each.kind == RANGE or not has_general)
             entries.append({"family": family, "baseline": baseline} | entry)
             if each.table and entry["active"]:
-                active[family].append(each.table)
+                # In the order in which a library asks them, whichever scored better.
+                active[family].insert(0 if each.kind == RANGE else len(active[family]), each.table)
                 has_general |= each.kind != RANGE and not is_opt_in
             ranges += each.ranges
     target.finish(LOGIC, active, families)
