@@ -2,7 +2,7 @@ import pytest
 from tables.scripted import TILES, Device, problem, run_tables, score_of, scores, selection
 
 from gemmtune.io.errors import GemmtuneError
-from gemmtune.library import load_library, read_logic
+from gemmtune.library import read_logic
 from gemmtune.problems.resizing import with_tokens
 from gemmtune.results import run as paths
 from gemmtune.results.records import Candidate
@@ -72,6 +72,4 @@ def test_a_range_answers_before_a_general_table_that_scored_better(monkeypatch):
     assert score_of("Range")["active"] and score_of("GridBased")["active"]
     first = verified_ranges()[-1]
     assert first.solution != TILES[0].name
-    assert (
-        load_library(paths.LOGIC).selector().best(problem(512, first.n_high - 1, 512)).name == first.solution
-    )
+    assert selection()(problem(512, first.n_high - 1, 512)) == first.solution

@@ -8,14 +8,14 @@ What does not win is a hole, where the pick stands.
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 
 import numpy as np
 
 from gemmtune.measure.confirmation import meet_hurdles
 from gemmtune.measure.proposals import Proposals
-from gemmtune.measure.token_ranges import Gap, step_of
+from gemmtune.measure.token_ranges import Gap, step_of, width_at
 from gemmtune.measure.trial import Trial
 from gemmtune.problems.problem import Problem
 from gemmtune.results.records import Candidate, Stage, Status
@@ -24,7 +24,7 @@ from gemmtune.results.statistics import paired_speedup
 MIN_GAIN = 0.01
 
 _MOST_CLASSES = 12  # of a block, the largest first
-_WIDEST_CLASS = 1 / 16  # of its counts: over more, a smaller tile suits its first count
+_CLASSES_PER_OCTAVE = 16  # at least: in a wider class, a smaller tile suits the first count
 _FEWEST_TO_HALVE, _GAIN_TO_HALVE = 16, 0.03
 _PROPOSED = 24
 _KERNELS_EXPANDED = 2
@@ -80,7 +80,7 @@ class Block:
         def serve(counts: Counts) -> None:
             trial = trial_at(counts[-1])
             proposed = self._proposals_for(self._gap).best(counts[-1], _PROPOSED)
-            times_us = _contenders(trial, [*leads, *proposed], expanded, list(won))
+            times_us = _contenders(trial, [*leads, *proposed], expanded, won)
             leads.update(dict.fromkeys(times_us))
             if name := _candidate(times_us, trial.pick(), won):
                 for part in _grouped((n, _tiles(trial.solution(name), n)) for n in counts):
@@ -101,11 +101,10 @@ def _tiles(solution: Candidate, n: int) -> int:
 
 
 def _classes(picks: dict[int, Candidate]) -> list[Counts]:
-    def key(n: int, pick: Candidate) -> Hashable:
-        width = max(8, _WIDEST_CLASS * (1 << (n - 1).bit_length() - 1))
-        return pick.name, _tiles(pick, n), math.ceil(n / width)
-
-    return _grouped((n, key(n, pick)) for n, pick in picks.items())
+    return _grouped(
+        (n, (pick.name, _tiles(pick, n), math.ceil(n / width_at(n, _CLASSES_PER_OCTAVE))))
+        for n, pick in picks.items()
+    )
 
 
 def _grouped(keys: Iterable[tuple[int, Hashable]]) -> list[Counts]:
@@ -116,7 +115,7 @@ def _grouped(keys: Iterable[tuple[int, Hashable]]) -> list[Counts]:
 
 
 def _contenders(
-    trial: Trial, leads: Sequence[str], expanded: set[str], winners: Sequence[str]
+    trial: Trial, leads: Sequence[str], expanded: set[str], winners: Container[str]
 ) -> dict[str, float]:
     """Median times of the pick and the fastest few. A kernel's other settings are tried once in a block."""
     pick = trial.pick()
@@ -138,7 +137,7 @@ def _contenders(
     return {name: float(np.median(each)) for name, each in samples_us.items()}
 
 
-def _candidate(times_us: dict[str, float], pick: str | None, winners: Iterable[str]) -> str | None:
+def _candidate(times_us: dict[str, float], pick: str | None, winners: Container[str]) -> str | None:
     limit_us = times_us.get(pick or "", 0) / (1 + MIN_GAIN)
     faster = [name for name in times_us if times_us[name] < limit_us]
     return min(

@@ -39,7 +39,7 @@ class Bursts:
 
 
 class Hurdle:
-    """A regime that applications meet, and that can reverse a win. Every subclass is one."""
+    """A regime that applications meet, and that can reverse a win. Every direct subclass is one."""
 
     stage: str  # of its rows in `timings.parquet`
     phrase: str

@@ -27,7 +27,7 @@ def find_finalists(trial: Trial, *, exhaustive: bool = False, hints: Iterable[st
     """The fastest solutions other than the pick, best first. `hints` did well on other problems."""
     pick = trial.pick()
     kernels = trial.kernels()
-    learned = filter(trial.runs, hints)
+    learned = trial.running(hints)
     times_us = trial.screen(0, trial.working([pick, *kernels, *learned]))
     ranked = _fastest_first(trial, times_us)
     limit_us = _SIBLING_RATIO * times_us[ranked[0]] if ranked and not exhaustive else math.inf

@@ -12,7 +12,7 @@ from gemmtune.problems.resizing import with_tokens
 MOST_TOKENS = 32_768  # above this a pick loses little, and asking for it at every count takes long
 
 _BLOCKS_PER_OCTAVE = 8
-_NARROWEST_BLOCK = 8
+_LEAST_WIDTH = 8
 
 
 class Gap(NamedTuple):
@@ -24,13 +24,18 @@ class Gap(NamedTuple):
         """They end at multiples of a power of two, as tiles do."""
         blocks, first, last = [], self.below.n + 1, min(self.above.n - 1, MOST_TOKENS)
         while first <= last:
-            width = max(_NARROWEST_BLOCK, (1 << (first - 1).bit_length() - 1) // _BLOCKS_PER_OCTAVE)
+            width = width_at(first, _BLOCKS_PER_OCTAVE)
             blocks.append(range(first, min(-(-first // width) * width, last) + 1))
             first = blocks[-1].stop
         return blocks
 
     def problem(self, n: int) -> Problem:
         return with_tokens(self.above, n)
+
+
+def width_at(n: int, per_octave: int) -> int:
+    """Of the equal pieces that the octave holding n is cut into."""
+    return max(_LEAST_WIDTH, (1 << (n - 1).bit_length() - 1) // per_octave)
 
 
 def find_gaps(tuned: Iterable[Problem]) -> list[Gap]:

@@ -144,34 +144,35 @@ def _side_by_side(
     both = samples[samples["solution"].isin([pick, challenger])]
     confirming = both[both["stage"] == Stage.CONFIRM]
     confirmed = confirming["solution"].nunique() == both["solution"].nunique()
-    by_repeat: dict[str | None, dict[int, float]] = defaultdict(dict)
-    for name, _, repeat, time_us in (confirming if confirmed else both).itertuples(index=False):
-        by_repeat[name].setdefault(repeat, time_us)
+    by_repeat = _by_repeat(confirming if confirmed else both)
     pick_us, challenger_us = (
         float(np.median(list(by_repeat[name].values()))) if by_repeat[name] else None
         for name in (pick, challenger)
     )
     if pick_us is None or challenger_us is None:
         return pick_us, challenger_us, None
-    repeats = by_repeat[pick].keys() & by_repeat[challenger].keys()
-    if not (confirmed and repeats):
+    if not (confirmed and (speedup := _paired(by_repeat[pick], by_repeat[challenger]))):
         return pick_us, challenger_us, Speedup(pick_us / challenger_us, None, None)
-    speedup = paired_speedup(
-        *([by_repeat[name][repeat] for repeat in repeats] for name in (pick, challenger))
-    )
     # Paired ratios are steadier than a ratio of medians, and the columns should agree with each other.
     return pick_us, pick_us / speedup.estimate, speedup
 
 
 def _under_load(rows: pd.DataFrame, pick: str, challenger: str | None) -> Speedup | None:
-    loaded = rows[rows["stage"] == LoadConfirmation.stage]
-    if loaded.empty:
-        return None
-    own, picks = (
-        loaded[loaded["solution"] == name].groupby("repeat")["time_us"].first() for name in (challenger, pick)
-    )
-    repeats = own.index.intersection(picks.index)
-    return paired_speedup(picks[repeats], own[repeats]) if len(repeats) else None
+    by_repeat = _by_repeat(rows[rows["stage"] == LoadConfirmation.stage])
+    return _paired(by_repeat[pick], by_repeat[challenger])
+
+
+def _by_repeat(samples: pd.DataFrame) -> defaultdict[str | None, dict[int, float]]:
+    by_repeat: defaultdict[str | None, dict[int, float]] = defaultdict(dict)
+    for name, repeat, time_us in zip(samples["solution"], samples["repeat"], samples["time_us"], strict=True):
+        by_repeat[name].setdefault(repeat, time_us)
+    return by_repeat
+
+
+def _paired(pick_us: dict[int, float], own_us: dict[int, float]) -> Speedup | None:
+    """Over the repeats that both have."""
+    pairs = [(pick_us[repeat], own_us[repeat]) for repeat in pick_us.keys() & own_us.keys()]
+    return paired_speedup(*np.transpose(pairs)) if pairs else None
 
 
 def _best_single_kernels(timings: Iterable[tuple[Problem, pd.DataFrame]]) -> dict[object, str]:

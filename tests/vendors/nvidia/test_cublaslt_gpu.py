@@ -92,7 +92,7 @@ def test_a_kernel_beside_itself_times_alike(backend):
 def test_the_power_meter_reads_every_turn(backend):
     if not backend.library.runtime.meter:
         pytest.skip("this GPU is timed by the clock alone")
-    with closing(backend.open(Problem.create(m=4096, n=2048, k=4096, trans_a="T", workspace=0))) as bench:
+    with bench_of(backend, Problem.create(m=4096, n=2048, k=4096, trans_a="T", workspace=0)) as bench:
         (times_us,) = bench.compare([bench.gemm.pick().name], 16, SustainedLoad())
     assert len(times_us) == 8  # by the clock there would be 16
 
