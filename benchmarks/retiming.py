@@ -41,7 +41,7 @@ def speedup_under_load(worker: Worker, problem: Problem, name: str) -> float | N
     """By the clock alone, so that no figure rests on the meter. None where load does not apply.
 
     An H100 holds its mean power over a second to the limit, and repays any rest in a dip that comes back
-    every second. So each side runs for a second: shorter turns hand the dips to one side.
+    every second. So each side runs for a second: shorter turns can hand the dips to one side.
     """
     load, bench = SustainedLoad(), worker.bench(problem, TIMEOUT_S)
     load.USES_METER, load.SETTLING_US, load.SAMPLE_US = False, 1, 150_000
