@@ -145,18 +145,18 @@ def test_a_callers_reductions_are_part_of_its_problem(ask):
 
 @on_fake_and_real_descriptors
 def test_settings_outside_the_key_pass_through_and_are_not_captured(ask, tmp_path, major):
-    plain = [5, 6, 10, 11, 12, 13, 14, 16, 17, 18, 19, 20, 22, 23, 24, *range(31, 38)]
+    plain = [5, 6, 16, 17, 18, 19, 20, 31, 32, 33, 34, 36, 37]
     operations = [{i: 1} for i in plain] + [{1: 2}, {2: 4}, {3: 2}, {0: 65}, {0: 69}, {0: 78}]
     changes = [(PROBLEM, each) for each in operations] + [
         (GELU, {12: 8}),  # less than m
-        (GELU, {23: 0x100}),  # a scale for the auxiliary matrix
-        (GELU._replace(batch=4), {13: 8}),
+        *((GELU, {i: 1}) for i in (23, 24, 35)),  # the auxiliary matrix's scale and maximum
+        *((GELU._replace(batch=4), {i: 8}) for i in (10, 13, 14)),
         (fp8("1x128"), {17: 0}),
         (fp8("1x32", d_type="fp8"), {36: 0x100, 37: 2}),  # scales that are computed for D
         (fp8(d_type="fp8", scale_cd=True), {19: 0x100}),
     ]
     questions = [question(problem, major=major, operation=each) for problem, each in changes]
-    questions += [question(PROBLEM, major=major, layout={i: 1}) for i in (1, 7, 8)]
+    questions += [question(PROBLEM, major=major, layout={i: 1}) for i in (1, 8)]
     questions.append(question(PROBLEM, major=major))
     questions[-1]["layouts"][1][0][2] += 1
     session = ask(list(map(entry, KINDS)), questions, GEMMTUNE_REPORT=str(tmp_path / "hits.csv"))
@@ -178,9 +178,10 @@ def test_a_setting_from_a_later_version_passes_through(ask):
 
 def test_settings_without_effect_still_hit(ask):
     changes = [{"operation": {15: 132}}, {"operation": {8: 2, 26: 0}}, {"layout": {6: 12345}}]
+    changes += [{"operation": {i: 8 for i in (10, 11, 12, 13, 14, 22, 23, 24)}}]  # of a batch, or of aux
     questions = [question(PROBLEM, **each) for each in changes]
     questions += [question(GELU, operation={13: 8, 22: -1}), question(fp8(), operation={17: 0x8004})]
-    assert ask(list(map(entry, KINDS)), questions).firsts == [WINNER] * 5
+    assert ask(list(map(entry, KINDS)), questions).firsts == [WINNER] * 6
 
 
 @pytest.mark.parametrize(
@@ -223,6 +224,12 @@ def test_a_repeated_hit_asks_cublaslt_nothing(ask):
 def test_a_call_of_another_size_is_hardly_read(ask):
     first, second = ask([entry(PROBLEM)], [question(linear(n=17), times=n) for n in (1, 1001)]).answers
     assert (second["reads"] - first["reads"]) // 1000 == 3 + 4  # ours, and the fake heuristic's own
+
+
+def test_a_hit_reads_only_what_has_an_effect_on_it(ask):
+    first, second = ask([entry(PROBLEM)], [question(PROBLEM, times=n) for n in (1, 1001)]).answers
+    size, operation, layout, preference = 4, 25, 7, 9
+    assert (second["reads"] - first["reads"]) // 1000 == size + operation + 3 * layout + preference
 
 
 def test_a_winner_is_served_only_against_the_pick_that_it_beat(ask):
@@ -406,7 +413,7 @@ def test_the_report_says_why_each_call_missed(ask, tmp_path):
         question(linear(n=4), preference={3: 0}),
         question(linear(n=5)),
         question(linear(n=6), times=2),
-        question(linear(n=1), operation={24: 1}),
+        question(linear(n=1), operation={5: 1}),
     ]
     session = ask(entries, questions, ending="fork", GEMMTUNE_REPORT=str(tmp_path / "hits-%i.csv"))
     assert session.messages == [
