@@ -1,3 +1,4 @@
+import ctypes
 import random
 from contextlib import closing
 from pathlib import Path
@@ -72,6 +73,35 @@ def test_a_pick_that_cublaslt_does_not_offer_is_run_through_classic_cublas(backe
         pick = bench.gemm.pick().name
         assert pick.startswith("classic_")
         assert all(bench.screen([pick])) and bench.check(pick) is None
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("sizes", [(512, 1, 4096), (512, 24, 4096), (2048, 700, 1024)])
+@pytest.mark.parametrize(
+    ("single", "dtype"), [("cublasHgemm", "fp16"), ("cublasSgemm_v2", "fp32"), ("cublasDgemm_v2", "fp64")]
+)
+def test_a_typed_function_runs_the_pick_that_was_tuned_for_it(backend, single, dtype, sizes, batch):
+    m, n, k = sizes
+    problem = Problem.create(m=m, n=n, k=k, batch=batch, dtype=dtype, compute_type=dtype, api="classic")
+    with bench_of(backend, problem) as bench:
+        gemm = bench.gemm
+        expected, major = gemm._default, int(backend.provenance.library_version) // 10_000
+        name = single if batch == 1 else f"{single.removesuffix('_v2')}StridedBatched"
+        function = ctypes.CDLL(f"libcublas.so.{major}")[name]
+        handle, alpha, beta = map(
+            ctypes.c_void_p,
+            (gemm._classic.handle, gemm._descriptors.alpha_address, gemm._descriptors.beta_address),
+        )
+
+        def launch(*addresses):
+            a, b, c = (
+                [ctypes.c_void_p(address), layout.ld, *[ctypes.c_int64(layout.stride)] * (batch > 1)]
+                for address, layout in zip(addresses, map(problem.layout, "abc"), strict=False)
+            )
+            transposes = problem.trans_a == "T", problem.trans_b == "T"
+            assert not function(handle, *transposes, *sizes, alpha, *a, *b, beta, *c, *[batch] * (batch > 1))
+
+        assert expected and gemm._queued_by(launch) == expected
 
 
 def test_the_check_sees_a_kernel_that_was_given_another_alpha(backend):

@@ -50,6 +50,8 @@ CALLS = [
     (classic(batch=4), None),
     (classic(batch=4, stride_a=0, stride_b=MIB, stride_c=2 * MIB, stride_d=2 * MIB), None),
     (classic(dtype="fp16", c_type="fp32"), "cublasSgemmEx"),
+    (classic(dtype="fp16", compute_type="fp16", n=40), "cublasHgemm"),
+    (classic(dtype="fp16", compute_type="fp16", batch=3, beta=1), "cublasHgemmStridedBatched"),
     (classic(dtype="fp32"), "cublasSgemm_v2"),
     (classic(dtype="tf32"), "cublasSgemm_v2"),
     (classic(dtype="fp64"), "cublasDgemm_v2"),

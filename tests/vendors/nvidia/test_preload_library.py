@@ -178,7 +178,7 @@ def test_a_setting_from_a_later_version_passes_through(ask):
 
 def test_settings_without_effect_still_hit(ask):
     changes = [{"operation": {15: 132}}, {"operation": {8: 2, 26: 0}}, {"layout": {6: 12345}}]
-    changes += [{"operation": {i: 8 for i in (10, 11, 12, 13, 14, 22, 23, 24)}}]  # of a batch, or of aux
+    changes += [{"operation": dict.fromkeys((10, 11, 12, 13, 14, 22, 23, 24), 8)}]  # of a batch, or of aux
     questions = [question(PROBLEM, **each) for each in changes]
     questions += [question(GELU, operation={13: 8, 22: -1}), question(fp8(), operation={17: 0x8004})]
     assert ask(list(map(entry, KINDS)), questions).firsts == [WINNER] * 6
