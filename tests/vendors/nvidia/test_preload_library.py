@@ -179,9 +179,10 @@ def test_a_setting_from_a_later_version_passes_through(ask):
 def test_settings_without_effect_still_hit(ask):
     changes = [{"operation": {15: 132}}, {"operation": {8: 2, 26: 0}}, {"layout": {6: 12345}}]
     changes += [{"operation": dict.fromkeys((10, 11, 12, 13, 14, 22, 23, 24), 8)}]  # of a batch, or of aux
+    changes += [{"operation": {35: 1}}, {"layout": {7: 1}}]  # aux's scale mode, and a complex type's plane
     questions = [question(PROBLEM, **each) for each in changes]
     questions += [question(GELU, operation={13: 8, 22: -1}), question(fp8(), operation={17: 0x8004})]
-    assert ask(list(map(entry, KINDS)), questions).firsts == [WINNER] * 6
+    assert ask(list(map(entry, KINDS)), questions).firsts == [WINNER] * 8
 
 
 @pytest.mark.parametrize(
