@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from gemmtune.measure import metering
-from gemmtune.measure.regimes import LoadSurvey, SustainedLoad
+from gemmtune.measure.regimes import LoadConfirmation, LoadSurvey, SustainedLoad
 from gemmtune.problems import Problem
 
 # At the top clock: the time of a launch, and the power as a share of the limit.
-KERNELS = {"frugal": (100, 1.44), "hungry": (95, 1.96), "idle": (120, 0.6)}
+KERNELS = {"frugal": (100, 1.44), "hungry": (95, 1.96), "idle": (120, 0.6), "lean": (98, 1.44)}
 
 
 class Metered:
@@ -67,6 +67,22 @@ def test_short_turns_give_each_kernels_time_at_the_limit_wherever_the_clock_is(s
     rig = Metered()
     assert samples_us(rig, ["frugal", "hungry"]) == [pytest.approx([120] * 2), pytest.approx([133] * 2)]
     assert rig.now_s < 0.5
+
+
+@pytest.mark.parametrize(
+    ("names", "regime", "rounds"),
+    [
+        (["hungry", "frugal"], SustainedLoad, 1),
+        (["frugal", "lean"], SustainedLoad, 2),  # 2 % ahead
+        (["hungry", "frugal", "lean"], SustainedLoad, 2),  # the samples choose between two
+        (["hungry", "frugal"], LoadConfirmation, 6),  # they give an interval
+    ],
+)
+def test_only_a_lone_challenger_that_leads_clearly_is_spared_further_turns(samples_us, names, regime, rounds):
+    rig = Metered()
+    at_limit_us = {"hungry": 133, "frugal": 120, "lean": 117.6}
+    assert samples_us(rig, names, regime) == [pytest.approx([at_limit_us[name]] * rounds) for name in names]
+    assert rig.turns == 1 + rounds * len(names)
 
 
 def test_turns_count_only_once_the_power_is_near_the_limit(samples_us):

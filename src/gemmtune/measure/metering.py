@@ -5,7 +5,7 @@ takes out both effects.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -21,16 +21,26 @@ class _Turn(NamedTuple):
     clock_share: float
 
 
-def times_at_limit_us(rig: Rig, meter: PowerMeter, turns: Sequence[Job]) -> list[float] | None:
-    """None if a turn was refused, or the meter missed it twice."""
+def times_at_limit_us(
+    rig: Rig, meter: PowerMeter, turns: Sequence[Job], is_settled: Callable[[list[float]], bool]
+) -> list[float] | None:
+    """Of the turns, until their times settle the question. None if one was refused, or missed twice."""
     for _ in range(_LEAD_IN_TURNS):
         if (lead_in := _take(rig, meter, turns[0])) is None:
             return None
         if lead_in.power_share <= _NEAR_THE_LIMIT:
             break
-    taken = [each for turn in turns if (each := _take(rig, meter, turn))]
-    if len(taken) < len(turns):
-        return None
+    taken = []
+    for turn in turns:
+        if (each := _take(rig, meter, turn)) is None:
+            return None
+        taken.append(each)
+        if is_settled(_scaled_us(taken, meter)):
+            break
+    return _scaled_us(taken, meter)
+
+
+def _scaled_us(taken: Sequence[_Turn], meter: PowerMeter) -> list[float]:
     # Spare power speeds a kernel up only until the clock is at its top.
     least = min(each.clock_share for each in taken)
     return [each.time_us * max(each.power_share**meter.exponent, least) for each in taken]

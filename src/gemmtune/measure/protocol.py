@@ -182,7 +182,7 @@ class Regime(Protocol):
     """A way of timing."""
 
     def samples_us(self, rig: Rig, names: Sequence[str], rounds: int) -> list[list[float] | None]:
-        """`rounds` samples of each solution, taken in turns. Empty where the regime does not apply."""
+        """Up to `rounds` samples of each solution, taken in turns. Empty where the regime does not apply."""
 
 
 class Bench(Protocol):

@@ -48,6 +48,7 @@ class Hurdle:
     weight: float  # beside the bursts' 1, in the choice among the solutions that clear every hurdle
 
     def samples_us(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
+        """The pick comes first."""
         raise NotImplementedError
 
     def is_loss(self, speedup: "Speedup") -> bool:
@@ -92,6 +93,7 @@ class SustainedLoad(Hurdle):
     scope = f" from {SHORTEST_KERNEL_US} us and {LEAST_FLOPS_PER_BYTE} operations a byte"
     GRAPH_US = 4000
     USES_METER, METERED_TURN_US = True, 50_000
+    CLEAR_LEAD = 1.03  # of a lone challenger after one metered round; a second would not make it a loss
     SETTLING_US, SAMPLE_US = 50_000, 50_000
     # After a rest the clock overshoots by a fifth, about a second in. Whoever had that turn would lose.
     HEATING_US, REHEATING_US, LONGEST_REST_S = 2_000_000, 100_000, 0.25
@@ -116,12 +118,18 @@ class SustainedLoad(Hurdle):
         count = launches_in(self.GRAPH_US, rig.best_us)
         timed = launches_in(self.METERED_TURN_US, count * rig.best_us)
         turns = _there_and_back(names, rounds)
+
+        def is_settled(times_us: list[float]) -> bool:
+            return len(names) == len(times_us) == 2 and times_us[0] > self.CLEAR_LEAD * times_us[1]
+
         with ExitStack() as graphs:
             replays = {name: graphs.enter_context(_replayable(rig, name, count)) for name in names}
             # The untimed replay keeps the device busy while the host queues the others.
             jobs = [Job(partial(_repeat, replays[name], timed), replays[name]) for name in turns]
-            times_us = times_at_limit_us(rig, rig.runtime.meter, jobs)
-        return _by_name(names, turns, times_us, count * timed, warm_up_rounds=0) if times_us else []
+            times_us = times_at_limit_us(rig, rig.runtime.meter, jobs, is_settled)
+        if not times_us:
+            return []
+        return _by_name(names, turns[: len(times_us)], times_us, count * timed, warm_up_rounds=0)
 
     def _by_the_clock(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
         count = launches_in(self.GRAPH_US, rig.best_us)
@@ -166,6 +174,7 @@ class LoadConfirmation(LoadSurvey):
     """Enough turns for an interval, where a challenger gains little in bursts and more under load."""
 
     stage, rounds = "load_confirm", 12
+    CLEAR_LEAD = math.inf
 
 
 def hurdles() -> list[Hurdle]:
