@@ -202,13 +202,14 @@ def test_one_block_whose_probe_loses_is_out_of_the_table_and_of_its_score(tune):
     assert range_score()["speedup_worst"] > 1.2 and "left out 1 block" in range_score()["reason"]
 
 
-def test_the_plan_counts_only_the_blocks_that_are_still_to_time(tune, caplog):
+def test_the_plan_counts_only_the_blocks_that_are_still_to_time(tune, caplog, monkeypatch):
+    monkeypatch.setattr(device_source, "confirm_cost_s", lambda *_: 10)
     caplog.set_level("INFO")
     for counts in ([16, 32], [16, 32], [16, 32, 40]):
         tune(Device(), counts)
     assert [line.partition(" in between, in ")[2] for line in caplog.messages if "in between" in line] == [
-        "2 blocks",
-        "1 block",
+        "2 blocks: roughly 20 s more, which `tables=none` leaves out",
+        "1 block: roughly 10 s more, which `tables=none` leaves out",
     ]
 
 
@@ -293,8 +294,10 @@ def test_a_target_of_all_multiprocessors_is_no_target(tune, monkeypatch):
     assert {each.problem.sm_count: each.calls for each in Run(Config()).outcomes} == {0: 2, CUS - 1: 1}
 
 
-def test_dense_problems_meet_sustained_load_one_right_after_the_other(tune, monkeypatch):
-    device, stages_met = Device(regimes_us={"load": {}}), []
+@pytest.mark.parametrize("counts", [[16, 128], [256, 385]], ids=["one class a block", "several"])
+def test_dense_problems_meet_sustained_load_one_right_after_the_other(tune, monkeypatch, counts):
+    regimes_us = {"fresh_input": {}, "load": {}}
+    device, stages_met = Device(regimes_us=regimes_us), []
     compare = device.compare
 
     def noting(names, rounds, regime=None):
@@ -302,11 +305,11 @@ def test_dense_problems_meet_sustained_load_one_right_after_the_other(tune, monk
             stages_met.append(regime and regime.stage)
         return samples_us
 
-    expected = tune(Device(regimes_us={"load": {}}), [16, 128])
+    expected = tune(Device(regimes_us=regimes_us), counts)
     shutil.rmtree(paths.RESULTS)
     monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
     monkeypatch.setattr(device, "compare", noting)
-    assert tune(device, [16, 128]) == expected
+    assert tune(device, counts) == expected
     batches = [len(list(group)) for stage, group in groupby(stages_met) if stage == "load"]
     assert len(batches) == 2  # the tuned problems', and the blocks'
     assert batches[1] > 2

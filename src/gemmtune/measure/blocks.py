@@ -9,14 +9,15 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from functools import partial
+from itertools import chain, compress, groupby
 
 import numpy as np
 
 from gemmtune.measure.confirmation import meet_hurdles
 from gemmtune.measure.proposals import Proposals
 from gemmtune.measure.token_ranges import Gap, step_of, width_at
-from gemmtune.measure.trial import Trial
+from gemmtune.measure.trial import Trial, postponed_together
 from gemmtune.problems.problem import Problem
 from gemmtune.results.records import Candidate, Stage, Status
 from gemmtune.results.statistics import paired_speedup
@@ -52,11 +53,11 @@ class Block:
 
         if self._won is None:
             self._won = self._choose(top, trial_at)
-        sound = {name: _sound_classes(name, won, trial_at) for name, won in self._won.items()}
-        served = dict(sorted((n, name) for name, won in sound.items() for counts in won for n in counts))
+        won = self._won
+        served = dict(sorted((n, name) for name, counts in _sound_classes(won, trial_at) for n in counts))
 
         def note(trial: Trial, name: str, status: Status, first: int, last: int) -> None:
-            solution = trial_at(sound[name][0][0]).solution(name)
+            solution = trial_at(won[name][0][0]).solution(name)
             trial.journal.add_status(Stage.TABLES, solution, status, f"{first}-{last}", step_of(block))
 
         if untimed := [n for n in served if n not in trials]:
@@ -167,17 +168,24 @@ def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[
     return (samples_us[pick], samples_us[name]) if len(samples_us) == 2 else None
 
 
-def _sound_classes(name: str, classes: Sequence[Counts], trial_at: Callable[[int], Trial]) -> list[Counts]:
+def _sound_classes(
+    won: dict[str, list[Counts]], trial_at: Callable[[int], Trial]
+) -> Iterator[tuple[str, Counts]]:
     """Each class is checked: a kernel can be right with a few tiles and wrong with more.
 
     Its first count is seldom round, so the last tile is partly outside the output. Each class has its own
     pick, so each meets the hurdles too.
     """
-    if not all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in classes):
-        return []
-    return [
-        counts for counts in classes if name in meet_hurdles(trial_at(counts[0]), Stage.TABLES, [name])[0]
+    right = [
+        (name, counts)
+        for name, classes in won.items()
+        if all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in classes)
+        for counts in classes
     ]
+    met = postponed_together(
+        partial(meet_hurdles, trial_at(counts[0]), Stage.TABLES, [name]) for name, counts in right
+    )
+    return compress(right, (cleared for cleared, _ in met))
 
 
 def _runs(served: dict[int, str]) -> Iterator[tuple[str, int, int]]:

@@ -68,13 +68,19 @@ class DeviceSource:
             provenance.details.get("warning"),
             *driver.plan_warnings(config, provenance, list(run.plan.calls)),
         ]
-        blocks = sum(len(untimed_blocks(run, gap)) for gap in planned_gaps(run, driver))
+        blocks = [top for gap in planned_gaps(run, driver) for _, top in untimed_blocks(run, gap)]
+        blocks_s = sum(confirm_cost_s(top, driver) for top in blocks)
+        limit = "as far as the budget goes" if config.budget_s else "which `tables=none` leaves out"
+        ranges = (
+            f"plan: then the token counts in between, in {counted(len(blocks), 'block')}: "
+            f"roughly {rough_duration(blocks_s / workers)} more, {limit}"
+        )
         return [
             f"plan: {describe_calls(run)} on {provenance.device}, with {provenance.backend}",
             *(f"warning: {warning}" for warning in warnings if warning),
             f"plan: {len(new)} still to time, with {config.search} search on {counted(workers, 'worker')}: "
             f"roughly {rough_duration(cost_s / workers)}{budget}",
-            *[f"plan: then the token counts in between, in {counted(blocks, 'block')}"] * bool(blocks),
+            *[ranges] * bool(blocks),
         ]
 
     def rows(self, run: Run, problems: Collection[Problem]) -> Iterator[tuple[Problem, pa.Table]]:

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from gemmtune.measure.blocks import Block
@@ -206,8 +207,8 @@ def _work_through(tasks: deque[Task], trial_of: TrialOf, progress: Progress) -> 
         else:
             progress.advance()
         if waiting and (len(waiting) == _BATCH_TASKS or not tasks):
-            for _, each in waiting:
+            for measure in chain.from_iterable(each.measurements for _, each in waiting):
                 with suppress(UnsupportedProblemError):  # the task meets it again, and reports it
-                    each.measure()
+                    measure()
             tasks.extendleft(task for task, _ in reversed(waiting))
             waiting = []

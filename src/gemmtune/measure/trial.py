@@ -32,10 +32,24 @@ class OutOfTimeError(Exception):
 
 
 class PostponedError(Exception):
-    """The samples are better taken together with others'. After `measure`, the journal has them."""
+    """The samples are better taken together with others'. After `measurements`, the journal has them."""
 
-    def __init__(self, measure: Callable[[], object]) -> None:
-        self.measure = measure
+    def __init__(self, *measurements: Callable[[], object]) -> None:
+        self.measurements = measurements
+
+
+def postponed_together(questions: Iterable[Callable[[], AnswerT]]) -> list[AnswerT]:
+    """All their answers, or one PostponedError for all that have to wait."""
+    answers: list[AnswerT] = []
+    waiting: list[Callable[[], object]] = []
+    for ask in questions:
+        try:
+            answers.append(ask())
+        except PostponedError as postponed:
+            waiting += postponed.measurements
+    if waiting:
+        raise PostponedError(*waiting)
+    return answers
 
 
 class Trial:
