@@ -203,7 +203,7 @@ def test_one_block_whose_probe_loses_is_out_of_the_table_and_of_its_score(tune):
 
 
 def test_the_plan_counts_only_the_blocks_that_are_still_to_time(tune, caplog, monkeypatch):
-    monkeypatch.setattr(device_source, "confirm_cost_s", lambda *_: 10)
+    monkeypatch.setattr(device_source, "block_cost_s", lambda *_: 10)
     caplog.set_level("INFO")
     for counts in ([16, 32], [16, 32], [16, 32, 40]):
         tune(Device(), counts)

@@ -11,7 +11,7 @@ from gemmtune.measure.confirmation import is_confirmed
 from gemmtune.measure.driver import Driver
 from gemmtune.measure.journal import CONTENT_DIGEST, Journal, JournalRow, journal_of
 from gemmtune.measure.planning import describe_calls
-from gemmtune.measure.schedule import confirm_cost_s, search_cost_s
+from gemmtune.measure.schedule import block_cost_s, confirm_cost_s, search_cost_s
 from gemmtune.measure.source import configured_workload
 from gemmtune.measure.stages import planned_gaps, untimed_blocks
 from gemmtune.measure.token_ranges import step_of, timed_counts
@@ -69,7 +69,7 @@ class DeviceSource:
             *driver.plan_warnings(config, provenance, list(run.plan.calls)),
         ]
         blocks = [top for gap in planned_gaps(run, driver) for _, top in untimed_blocks(run, gap)]
-        blocks_s = sum(confirm_cost_s(top, driver) for top in blocks)
+        blocks_s = sum(block_cost_s(top, driver) for top in blocks)
         limit = "as far as the budget goes" if config.budget_s else "which `tables=none` leaves out"
         ranges = (
             f"plan: then the token counts in between, in {counted(len(blocks), 'block')}: "

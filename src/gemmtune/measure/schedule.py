@@ -18,6 +18,7 @@ _HOST_US_PER_CANDIDATE = 150
 _SHORTEST_SAMPLE_US = 600
 _CHECKS_S = 0.04
 _LOAD_S = 1
+_BLOCK_S, _BLOCK_LOAD_S, _BLOCK_LAUNCHES = 0.15, 0.7, 1000
 
 # The steps that time nothing take about this long, and each stage leaves a share of that. Confirming may eat
 # into it, since a search that is not confirmed ships nothing. By the tables' turn, some of them are done.
@@ -36,6 +37,13 @@ def confirm_cost_s(problem: Problem, driver: Driver) -> float:
     sample_us = max(_SHORTEST_SAMPLE_US, driver.expected_us(problem))
     load_s = _LOAD_S if SustainedLoad.suits(problem, driver.expected_us(problem)) else 0
     return _CHECKS_S + load_s + PLAYOFF_AND_CONFIRM_SAMPLES * sample_us / 1e6
+
+
+def block_cost_s(top: Problem, driver: Driver) -> float:
+    """Of the block of token counts that ends at `top`."""
+    # Short kernels often take longer than expected, so their time does not rule the load out.
+    load_s = _BLOCK_LOAD_S if SustainedLoad.suits(top, math.inf) else 0
+    return _BLOCK_S + load_s + _BLOCK_LAUNCHES * driver.expected_us(top) / 1e6
 
 
 def serving_order(calls: dict[Problem, int], driver: Driver) -> list[Problem]:

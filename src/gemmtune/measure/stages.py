@@ -16,7 +16,14 @@ from gemmtune.measure.journal import Journal, claim_journals, journal_of
 from gemmtune.measure.progress import Progress
 from gemmtune.measure.proposals import Proposals
 from gemmtune.measure.protocol import UnsupportedProblemError
-from gemmtune.measure.schedule import confirm_cost_s, deadline, search_cost_s, serving_order, step_start_s
+from gemmtune.measure.schedule import (
+    block_cost_s,
+    confirm_cost_s,
+    deadline,
+    search_cost_s,
+    serving_order,
+    step_start_s,
+)
 from gemmtune.measure.search import carried_finalists, find_finalists
 from gemmtune.measure.token_ranges import Gap, find_gaps, timed_counts
 from gemmtune.measure.trial import OutOfTimeError, PostponedError, Trial
@@ -156,7 +163,7 @@ def _block_tasks(run: Run, driver: Driver, shard: Share) -> list[Task]:
         return Proposals(journal_of(run, gap.below), journal_of(run, gap.above), run.provenance.cus)
 
     return [
-        Task(top, confirm_cost_s(top, driver), Block(gap, counts, proposals_for).cover)
+        Task(top, block_cost_s(top, driver), Block(gap, counts, proposals_for).cover)
         for gap in planned_gaps(run, driver)[shard.number :: shard.of]
         for counts, top in untimed_blocks(run, gap)
     ]
