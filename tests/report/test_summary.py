@@ -150,6 +150,12 @@ def test_closing_lines_give_the_gain_the_files_and_the_shell_lines(closing, tmp_
     assert "1 of 1 passed on unseen sizes\n" in closing([win(problem())], scores=unscored)
 
 
+@pytest.mark.parametrize(("share_answered", "ending"), [(1.0, " where it answers"), (0.6, "")])
+def test_a_range_score_that_leaves_out_the_holes_says_so(closing, share_answered, ending):
+    scores = {"tables": [table_score("Range", share_answered=share_answered)]}
+    assert f"at 1.030x the library's pick{ending}\n" in closing([win(problem())], scores=scores)
+
+
 @pytest.mark.parametrize(
     ("outcome", "advice"),
     [

@@ -126,6 +126,8 @@ def _table_lines(summary: Summary) -> Iterator[str]:
         best = max(passed, key=lambda table: table["speedup_mean"] or 0)
         line = f"{len(passed)} of {len(tables)} passed on unseen sizes"
         gain = f"{best['kind']} for {best['family']}, at {times(best['speedup_mean'])} {best['baseline']}"
+        if best["kind"] == "Range" and best.get("share_answered") == 1:  # its holes were not scored
+            gain += " where it answers"
         yield f"{line}; the best is {gain}" if best["speedup_mean"] else line
     elif tables:
         scarce = all(table["reason"].startswith("not enough data") for table in tables)
