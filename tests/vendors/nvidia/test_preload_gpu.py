@@ -95,3 +95,10 @@ def test_so_are_its_fp8_products_and_its_settings(library):
     assert {each.api for each in captured if each.compute_type == "fp16"} == {"classic", "lt"}
     answers = answers_to("attributes", shipped_lines(library, as_wins(library, captured)))
     assert [answer for _, answer in answers] == ["hit"] * len(captured)
+
+
+@needs_pytorch
+def test_so_is_cublas_hgemm(library):
+    captured = captured_from("half")
+    assert {(each.compute_type, each.batch) for each in captured} == {("fp16", 1), ("fp16", 3)}
+    assert answers_to("half", shipped_lines(library, as_wins(library, captured))) == [("24", "hit")] * 2

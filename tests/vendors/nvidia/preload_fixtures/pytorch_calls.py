@@ -1,5 +1,6 @@
 """Products as PyTorch makes them, each checked against the same in fp64 on the CPU."""
 
+import ctypes
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,5 +78,28 @@ def plain():
         list(pool.map(lambda _: check(linear, (16, 4096), WEIGHT), range(8)))
 
 
+def by_hgemm(a, b):
+    """PyTorch never calls it itself. On the CPU this is the reference."""
+    if not a.is_cuda:
+        return a @ b
+    (*batch, n, k), m = a.shape, b.shape[-1]
+    output, scalars = a.new_empty(*batch, n, m), torch.tensor([1, 0], dtype=torch.float16)
+    handle, alpha, beta = map(
+        ctypes.c_void_p, (torch.cuda.current_blas_handle(), *(each.data_ptr() for each in scalars))
+    )
+    first, second, result = (
+        [ctypes.c_void_p(each.data_ptr()), each.stride(-2), *[ctypes.c_int64(each.stride(0))] * len(batch)]
+        for each in (b, a, output)
+    )
+    function = ctypes.CDLL(None)["cublasHgemm" + "StridedBatched" * len(batch)]
+    assert not function(handle, False, False, m, n, k, alpha, *first, *second, beta, *result, *batch)
+    return output
+
+
+def half():
+    for batch in ((), (3,)):
+        check(by_hgemm, (*batch, 24, 1024), (*batch, 1024, 512), dtype=torch.float16)
+
+
 if __name__ == "__main__":
-    {"plain": plain, "attributes": attributes}[sys.argv[1]]()
+    {"plain": plain, "attributes": attributes, "half": half}[sys.argv[1]]()
