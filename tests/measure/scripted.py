@@ -154,9 +154,9 @@ class InProcess:
         return self.script.open(problem)
 
 
-def trial_of(worker, folder, **options):
+def trial_of(worker, folder, problem=PROBLEM, **options):
     caller = InProcess(worker) if isinstance(worker, Script) else worker
-    return Trial(caller, Journal(folder, PROBLEM), expected_us=100, **options)
+    return Trial(caller, Journal(folder, problem), expected_us=100, **options)
 
 
 def tune(worker, folder, min_gain=Config.min_gain, **options):

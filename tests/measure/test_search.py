@@ -11,6 +11,7 @@ from gemmtune.measure.search import carried_finalists, find_finalists
 from gemmtune.measure.stages import time_request
 from gemmtune.measure.trial import OutOfTimeError
 from gemmtune.measure.verdict import judge
+from gemmtune.problems import Problem
 from gemmtune.results.records import Request
 
 EQUAL = {"pick": 100, **{f"k{number}": 100 for number in range(499)}}
@@ -225,6 +226,20 @@ def test_only_the_very_best_kernels_change_cluster_and_split_at_once(tmp_path):
     find_finalists(trial_of(script, tmp_path))
     assert [f"k2/{change}" in script.launched for change in changes] == [True, True, True]
     assert [f"k12/{change}" in script.launched for change in changes] == [True, True, False]
+
+
+@pytest.mark.parametrize(("n", "is_found"), [(2048, True), (8, False)])
+def test_on_a_dense_product_the_best_tiles_siblings_try_every_cluster(tmp_path, n, is_found):
+    class WithClusters(Script):
+        def siblings(self, kernels):
+            stems = {kernel.split("/")[0] for kernel in kernels}
+            return [each for each in super().siblings(stems) if "/" not in each.name]
+
+    others = {f"other{number}": 100 for number in range(30)}
+    others |= {f"{name}/cluster": 100 for name in others}
+    script = WithClusters({"pick": 100, "k": 95, "k/cluster": 90, "k~2": 130, "k~2/cluster": 85, **others})
+    trial = trial_of(script, tmp_path, Problem.create(m=4096, n=n, k=4096))
+    assert find_finalists(trial)[0] == ("k~2/cluster" if is_found else "k/cluster")
 
 
 def test_what_won_on_other_problems_is_tried(tmp_path):

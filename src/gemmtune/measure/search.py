@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ _DENSE_FINALISTS = 12  # a wandering clock blurs their race, and sustained load 
 _SIBLING_RATIO = 2  # 19 of 20 tiles have all their kernels within 1.6 of each other
 # Each new setting is a kernel that the library has to load, which takes longer than timing it.
 _KERNELS_VARIED, _KERNELS_CROSSED = 24, 6
+_TILES_CROSSED = 2
 _FIRST_CUT_RATIO = 1.15  # two single looks at one kernel differ by 12 % once in a hundred
 _MAX_LOOKS = 8
 _CUT_DEVIATIONS = 3  # wide, because the leader of a large field is the luckiest of many
@@ -39,6 +41,8 @@ def find_finalists(trial: Trial, *, exhaustive: bool = False, hints: Iterable[st
         times_us |= trial.screen(0, [new.name for old, new in varied if _is_one_step(old, new)])
     crossed = _variants_of_best(trial, times_us, math.inf if exhaustive else _KERNELS_CROSSED)
     times_us |= trial.screen(0, [new.name for _, new in crossed])
+    if not exhaustive and times_us and SustainedLoad.suits(trial.journal.problem, min(times_us.values())):
+        times_us |= trial.screen(0, _siblings_of_best_in_every_cluster(trial, times_us))
     return race(trial, times_us, pick)
 
 
@@ -53,6 +57,18 @@ def _variants_of_best(
             expanded.update(variants)
             yield from ((trial.solution(name), trial.solution(each)) for each in variants)
             kernels -= 1
+
+
+def _siblings_of_best_in_every_cluster(trial: Trial, times_us: dict[str, float]) -> Iterator[str]:
+    """On a dense product, a sibling that is slow without a cluster can be the fastest with one."""
+    tiles: dict[object, Candidate] = {}
+    for solution in map(trial.solution, _fastest_first(trial, times_us)):
+        tiles.setdefault((solution.tile_m, solution.tile_n), solution)
+    for best in islice(tiles.values(), _TILES_CROSSED):
+        for sibling in trial.siblings([best.name]):
+            yield from (
+                each for each in trial.variants(sibling) if trial.solution(each).split_k == best.split_k
+            )
 
 
 def _is_one_step(old: Candidate, new: Candidate) -> bool:
