@@ -16,7 +16,7 @@ KERNELS = {"frugal": (100, 1.44), "hungry": (95, 1.96), "idle": (120, 0.6), "lea
 class Metered:
     """Its power goes with the square of its clock, which swings and pays no heed to the kernel."""
 
-    asynchronous, cold, best_us, exponent = True, True, 100, 0.5
+    asynchronous, cold, best_us = True, True, 100
     problem = Problem.create(m=4096, n=2048, k=4096)
 
     def __init__(
@@ -32,7 +32,7 @@ class Metered:
     def launch(self, name, count):
         time_us, share = KERNELS[name]
         self.now_s += count * time_us / self.clock / 1e6
-        # Far above the limit, the voltage rises faster than the exponent says.
+        # Far above the limit, the voltage rises faster than the meter says.
         self.share = share * self.clock**2 * (1.2 if share * self.clock**2 > 1.4 else 1)
 
     def time_us(self, jobs):
@@ -49,6 +49,10 @@ class Metered:
         assert ended_at == self.now_s and 0.04 < ended_at - began_at < 0.12
         return [] if self.is_missed(self.turns) else [self.share]
 
+    def speed_share(self, power_share, flops_per_byte):
+        assert flops_per_byte == 1024
+        return power_share**0.5
+
     def clock_share(self):
         return self.clock
 
@@ -57,6 +61,7 @@ class Metered:
 def samples_us(monkeypatch):
     def take(rig, names, regime=SustainedLoad):
         monkeypatch.setattr(metering, "time", SimpleNamespace(time=lambda: rig.now_s))
+        monkeypatch.setattr(SustainedLoad, "ended_at", -math.inf)
         rig.clock = 1
         return regime().samples_us(rig, names, regime.rounds)
 
@@ -75,7 +80,7 @@ def test_short_turns_give_each_kernels_time_at_the_limit_wherever_the_clock_is(s
         (["hungry", "frugal"], SustainedLoad, 1),
         (["frugal", "lean"], SustainedLoad, 2),  # 2 % ahead
         (["hungry", "frugal", "lean"], SustainedLoad, 2),  # the samples choose between two
-        (["hungry", "frugal"], LoadConfirmation, 6),  # they give an interval
+        (["hungry", "frugal"], LoadConfirmation, 10),  # they give an interval
     ],
 )
 def test_only_a_lone_challenger_that_leads_clearly_is_spared_further_turns(samples_us, names, regime, rounds):

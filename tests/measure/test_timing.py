@@ -4,11 +4,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gemmtune.measure import regimes
 from gemmtune.measure.harness import timer
 from gemmtune.measure.harness.buffers import Pool, rotation_bytes
 from gemmtune.measure.harness.timer import Timer
 from gemmtune.measure.protocol import Job, RefusedError
-from gemmtune.measure.regimes import Bursts, SustainedLoad
+from gemmtune.measure.regimes import Bursts, FreshInput, SustainedLoad
 from gemmtune.problems import Problem
 from gemmtune.vendors.cpu.runtime import HostRuntime
 
@@ -109,11 +110,18 @@ class PowerLimited(QueueModel):
         return Timer(self).time_us(jobs)
 
 
+def keep_time_by(rig, monkeypatch):
+    def sleep(duration_s):
+        rig.host_us += 1e6 * duration_s
+
+    monkeypatch.setattr(timer, "time", rig)
+    monkeypatch.setattr(regimes, "time", SimpleNamespace(monotonic=rig.perf_counter, sleep=sleep))
+    monkeypatch.setattr(SustainedLoad, "ended_at", -1)
+
+
 def test_sustained_load_times_a_dense_product_at_the_clock_that_each_kernel_settles_to(monkeypatch):
     rig, names = PowerLimited(Problem.create(m=4096, n=2048, k=4096)), ["frugal", "hungry"]
-    monkeypatch.setattr(timer, "time", rig)
-    monkeypatch.setattr("gemmtune.measure.regimes.time", SimpleNamespace(monotonic=rig.perf_counter))
-    monkeypatch.setattr(SustainedLoad, "_ended_at", -1)
+    keep_time_by(rig, monkeypatch)
     assert SustainedLoad().samples_us(rig, names, 2) == [pytest.approx([110] * 2), pytest.approx([130] * 2)]
     heated_us = rig.device_us
     SustainedLoad().samples_us(rig, names, 2)
@@ -122,6 +130,47 @@ def test_sustained_load_times_a_dense_product_at_the_clock_that_each_kernel_sett
     )  # it was still hot the second time
     assert Bursts().samples_us(PowerLimited(rig.problem), names, 2) == [pytest.approx([100] * 2)] * 2
     assert SustainedLoad().samples_us(PowerLimited(Problem.create(m=28672, n=8, k=4096)), names, 2) == []
+
+
+class Throttling(PowerLimited):
+    """Its clock falls when it was busy for 7 of the last 10 ms, and stays down for 150 ms."""
+
+    cache_bytes = 2**26
+
+    def __init__(self, problem, cold=True):
+        super().__init__(problem)
+        self.cold, self.starts_us, self.slow_until_us = cold, [], 0
+
+    def launch(self, name, count, b_address=None):
+        for _ in range(count):
+            now_us = max(self.device_us, self.host_us)
+            self.starts_us = [*self.starts_us[-69:], now_us]
+            if len(self.starts_us) == 70 and now_us - self.starts_us[0] < 10_000:
+                self.slow_until_us = now_us + 150_000
+            self.queue(115 if now_us < self.slow_until_us else 100, host_us=0)
+
+    def take_b(self):
+        return 0
+
+    def copy(self, destination, source, size_bytes):
+        self.queue(5)
+
+
+@pytest.mark.parametrize("after_load", [False, True])
+@pytest.mark.parametrize(("regime", "cold"), [(Bursts, True), (Bursts, False), (FreshInput, True)])
+def test_a_dense_product_is_otherwise_timed_at_the_full_clock(monkeypatch, regime, cold, after_load):
+    rig = Throttling(Problem.create(m=4096, n=2048, k=4096), cold)
+    keep_time_by(rig, monkeypatch)
+    if after_load:
+        assert SustainedLoad().samples_us(rig, ["a"], 1) == [pytest.approx([115])]
+    assert regime().samples_us(rig, ["a", "b"], 60) == [pytest.approx([100] * 60)] * 2
+
+
+def test_a_product_that_waits_for_memory_gets_no_pauses(monkeypatch):
+    rig = PowerLimited(Problem.create(m=28672, n=8, k=4096))
+    keep_time_by(rig, monkeypatch)
+    Bursts().samples_us(rig, ["frugal", "hungry"], 49)
+    assert rig.device_us == pytest.approx(100 * 300, rel=0.1)
 
 
 @pytest.mark.parametrize("span_bytes", [4000, 3 * 2**20, 20 * 2**20])

@@ -10,14 +10,16 @@ from statistics import fmean
 from typing import NamedTuple
 
 from gemmtune.measure.protocol import Job, PowerMeter, Rig
+from gemmtune.problems.problem import moved_bytes
 
 _LEAD_IN_TURNS = 6
-_NEAR_THE_LIMIT = 1.1  # after a rest the device draws far more, where the meter's exponent does not hold
+_NEAR_THE_LIMIT = 1.1  # after a rest the device draws far more, where the meter's scaling does not hold
 
 
 class _Turn(NamedTuple):
     time_us: float
     power_share: float
+    speed_share: float
     clock_share: float
 
 
@@ -35,15 +37,15 @@ def times_at_limit_us(
         if (each := _take(rig, meter, turn)) is None:
             return None
         taken.append(each)
-        if is_settled(_scaled_us(taken, meter)):
+        if is_settled(_scaled_us(taken)):
             break
-    return _scaled_us(taken, meter)
+    return _scaled_us(taken)
 
 
-def _scaled_us(taken: Sequence[_Turn], meter: PowerMeter) -> list[float]:
+def _scaled_us(taken: Sequence[_Turn]) -> list[float]:
     # Spare power speeds a kernel up only until the clock is at its top.
     least = min(each.clock_share for each in taken)
-    return [each.time_us * max(each.power_share**meter.exponent, least) for each in taken]
+    return [each.time_us * max(each.speed_share, least) for each in taken]
 
 
 def _take(rig: Rig, meter: PowerMeter, turn: Job) -> _Turn | None:
@@ -51,5 +53,6 @@ def _take(rig: Rig, meter: PowerMeter, turn: Job) -> _Turn | None:
         (time_us,) = rig.time_us([turn])
         ended_at = time.time()
         if time_us and (shares := meter.power_shares(ended_at - time_us / 1e6, ended_at)):
-            return _Turn(time_us, fmean(shares), meter.clock_share())
+            share, flops_per_byte = fmean(shares), rig.problem.flops / moved_bytes(rig.problem)
+            return _Turn(time_us, share, meter.speed_share(share, flops_per_byte), meter.clock_share())
     return None

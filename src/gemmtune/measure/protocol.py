@@ -42,7 +42,8 @@ class Conditions(NamedTuple):
 class PowerMeter(Protocol):
     """The device's power, read often enough to tell one short turn from the next."""
 
-    exponent: float  # near the limit, a dense product's speed goes with the power to this
+    def speed_share(self, power_share: float, flops_per_byte: float) -> float:
+        """A product's speed while it draws this share of the limit, over its speed at the limit."""
 
     def power_shares(self, began_at: float, ended_at: float) -> list[float]:
         """Of the limit: the readings that were taken wholly between these values of `time.time()`."""

@@ -17,9 +17,11 @@ if TYPE_CHECKING:  # it imports SciPy, which a worker can start without
 
 TimesUs = list[list[float] | None]
 
+_LONGEST_PAUSE_US = 5000  # a longer kernel lowers the clock by itself
+
 
 class Bursts:
-    """A few launches on an otherwise idle device: their mean dilutes the events' own cost."""
+    """A few launches at the full clock: their mean dilutes the events' own cost."""
 
     SAMPLE_US = 300
     MOST_LAUNCHES = 20
@@ -35,7 +37,7 @@ class Bursts:
                 )
                 for name in turns
             ]
-            return _by_name(names, turns, rig.time_us(jobs), count)
+            return _by_name(names, turns, _rested_times_us(rig, jobs, count + (not rig.cold)), count)
 
 
 class Hurdle:
@@ -76,7 +78,7 @@ class FreshInput(Hurdle):
             )
 
         turns = _shuffled_turns(names, rounds)
-        return _by_name(names, turns, rig.time_us([job(name) for name in turns]), 1)
+        return _by_name(names, turns, _rested_times_us(rig, [job(name) for name in turns], 1), 1)
 
     def is_loss(self, speedup: "Speedup") -> bool:
         """Single launches are noisy, so only a sure loss counts."""
@@ -97,7 +99,8 @@ class SustainedLoad(Hurdle):
     SETTLING_US, SAMPLE_US = 50_000, 50_000
     # After a rest the clock overshoots by a fifth, about a second in. Whoever had that turn would lose.
     HEATING_US, REHEATING_US, LONGEST_REST_S = 2_000_000, 100_000, 0.25
-    _ended_at = -math.inf  # in this process
+    RECOVERY_S = 0.2  # until the clock is back at its top
+    ended_at = -math.inf  # in this process
 
     @classmethod
     def suits(cls, problem: Problem, launch_us: float) -> bool:
@@ -106,11 +109,17 @@ class SustainedLoad(Hurdle):
             and problem.flops >= cls.LEAST_FLOPS_PER_BYTE * moved_bytes(problem)
         )
 
+    @classmethod
+    def applies_on(cls, rig: Rig) -> bool:
+        return rig.runtime.asynchronous and cls.suits(rig.problem, rig.best_us)
+
     def samples_us(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
-        if not (rig.runtime.asynchronous and self.suits(rig.problem, rig.best_us)):
+        if not self.applies_on(rig):
             return []
-        # A metered turn is several times as exact.
-        return self._by_the_meter(rig, names, math.ceil(rounds / 2)) or self._by_the_clock(rig, names, rounds)
+        metered_us = self._by_the_meter(rig, names, math.ceil(rounds / 2))  # several times as exact
+        if samples_us := metered_us or self._by_the_clock(rig, names, rounds):
+            SustainedLoad.ended_at = time.monotonic()
+        return samples_us
 
     def _by_the_meter(self, rig: Rig, names: Sequence[str], rounds: int) -> TimesUs:
         if not (self.USES_METER and rig.runtime.meter):
@@ -143,11 +152,10 @@ class SustainedLoad(Hurdle):
                 Job(partial(_repeat, replays[name], timed), partial(_repeat, replays[name], settling))
                 for name in turns
             ]
-            is_hot = time.monotonic() - SustainedLoad._ended_at < self.LONGEST_REST_S
+            is_hot = time.monotonic() - self.ended_at < self.LONGEST_REST_S
             heating_us = self.REHEATING_US if is_hot else self.HEATING_US
             _repeat(replays[names[0]], launches_in(heating_us, count * rig.best_us))
             times_us = rig.time_us(jobs)
-            SustainedLoad._ended_at = time.monotonic()
         return _by_name(names, turns, times_us, count * timed, warm_up_rounds=0)
 
     def is_batched(self, problem: Problem) -> bool:
@@ -173,7 +181,7 @@ class LoadSurvey(SustainedLoad):
 class LoadConfirmation(LoadSurvey):
     """Enough turns for an interval, where a challenger gains little in bursts and more under load."""
 
-    stage, rounds = "load_confirm", 12
+    stage, rounds = "load_confirm", 20
     CLEAR_LEAD = math.inf
 
 
@@ -183,6 +191,27 @@ def hurdles() -> list[Hurdle]:
 
 def launches_in(sample_us: float, launch_us: float, most: float = math.inf) -> int:
     return int(min(most, math.ceil(sample_us / max(launch_us, 1))))
+
+
+def paced(rig: Rig, job: Job, launches: int) -> Job:
+    """With a pause as long as its launches, where without one they would lower the clock.
+
+    That takes only some 10 ms, and it flatters a kernel that waits for memory.
+    """
+    if not SustainedLoad.applies_on(rig):
+        return job
+
+    def prepare() -> None:
+        rig.runtime.stall(min(launches * rig.best_us, _LONGEST_PAUSE_US))
+        if job.prepare:
+            job.prepare()
+
+    return Job(job.timed, prepare)
+
+
+def _rested_times_us(rig: Rig, jobs: Sequence[Job], launches: int) -> list[float | None]:
+    time.sleep(max(0, SustainedLoad.ended_at + SustainedLoad.RECOVERY_S - time.monotonic()))
+    return rig.time_us([paced(rig, job, launches) for job in jobs])
 
 
 @contextmanager

@@ -61,3 +61,16 @@ def test_a_failure_of_nvml_is_no_kernels_fault(gpu):
     gpu.is_lost = True
     assert (monitor.power_shares(0, 1), monitor.clock_share()) == ([], 1)
     assert not Monitor(b"", "sm_90").is_meter
+
+
+@pytest.mark.parametrize(
+    ("flops_per_byte", "turns"),  # of the library's pick on an H100: a launch's microseconds, and the power
+    [
+        (900, [(100.9, 1.13), (110.5, 0.93), (114.0, 0.88), (105.5, 1.02)]),
+        (180, [(17.8, 1.26), (18.5, 0.96)]),
+    ],
+)
+def test_one_kernels_turns_scale_to_one_time_at_the_limit(gpu, flops_per_byte, turns):
+    monitor = Monitor(b"", "sm_90")
+    scaled_us = [time_us * monitor.speed_share(share, flops_per_byte) for time_us, share in turns]
+    assert max(scaled_us) < 1.012 * min(scaled_us)

@@ -20,7 +20,7 @@ from gemmtune.measure.protocol import (
     Regime,
     UnsupportedProblemError,
 )
-from gemmtune.measure.regimes import Bursts, launches_in
+from gemmtune.measure.regimes import Bursts, launches_in, paced
 from gemmtune.problems.problem import Problem
 from gemmtune.results.records import Candidate
 
@@ -131,7 +131,8 @@ class HarnessBench:
             for name, probed_us in times_us.items()
             if probed_us is not None and (name not in unseen or probed_us < limit_us)
         ]
-        jobs = [self._job(name, count, warm_up=not probe_suffices) for name in again]
+        warm_up = not probe_suffices
+        jobs = [paced(self, self._job(name, count, warm_up), count + warm_up) for name in again]
         for name, time_us in zip(again, self.time_us(jobs), strict=True):
             times_us[name] = time_us and time_us / count
         return [times_us[name] for name in names]

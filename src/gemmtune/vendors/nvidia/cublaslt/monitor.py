@@ -1,5 +1,6 @@
 """A GPU's clocks, power and other users, from NVML. Containers often hide it, and timing does not need it."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -10,14 +11,15 @@ from gemmtune.measure.protocol import Conditions
 # NVML's clock event bits. The software power cap is left out: a large product always reaches it.
 _THROTTLING = {0x08: "hardware slowdown", 0x20: "temperature", 0x40: "temperature", 0x80: "power brake"}
 
-# Another chip, or a lower limit, has another exponent, and some GPUs report only means over a second.
+# Another chip, or a lower limit, has other exponents, and some GPUs report only means over a second.
 _METERED_ARCH, _METERED_LIMIT_MW = "sm_90", 700_000
 _READING_S = 0.02  # each is the mean over about this long
+# Speed goes with the power to these, below the limit and above it. A thin product soon waits for memory.
+_DENSE_EXPONENTS, _THIN_EXPONENTS = (0.5, 0.4), (0.4, 0.12)
+_DENSE_FLOPS_PER_BYTE = 256
 
 
 class Monitor:
-    exponent = 0.5  # 0.45 to 0.51 on five dense products
-
     def __init__(self, bus_id: bytes, arch: str) -> None:
         self._device: Any = None
         self._top_mhz = 1  # the highest seen, since an administrator may have set a lower one than the chip's
@@ -55,6 +57,10 @@ class Monitor:
             for reading in readings
             if began_at + _READING_S <= reading.timeStamp / 1e6 <= ended_at
         ]
+
+    def speed_share(self, power_share: float, flops_per_byte: float) -> float:
+        below, above = _DENSE_EXPONENTS if flops_per_byte >= _DENSE_FLOPS_PER_BYTE else _THIN_EXPONENTS
+        return math.pow(power_share, below if power_share < 1 else above)
 
     def clock_share(self) -> float:
         try:
