@@ -13,7 +13,7 @@ from gemmtune.results.records import Candidate, Stage
 from gemmtune.results.statistics import robust_spread
 
 _FINALISTS = 5
-_DENSE_FINALISTS = 12  # a wandering clock blurs their race, and sustained load reorders them
+_DENSE_FINALISTS = 12  # sustained load reorders them
 _SIBLING_RATIO = 2  # 19 of 20 tiles have all their kernels within 1.6 of each other
 # Each new setting is a kernel that the library has to load, which takes longer than timing it.
 _KERNELS_VARIED, _KERNELS_CROSSED = 24, 6

@@ -7,7 +7,7 @@ import pytest
 from gemmtune import GemmtuneError
 from gemmtune.measure.harness import Harness
 from gemmtune.measure.protocol import UnsupportedProblemError
-from gemmtune.measure.regimes import FreshInput
+from gemmtune.measure.regimes import FreshInput, SustainedLoad
 from gemmtune.problems import Problem
 from gemmtune.vendors.cpu import kernels
 from gemmtune.vendors.registry import vendor_of
@@ -57,6 +57,18 @@ def test_fresh_input_is_what_was_just_written_if_that_leaves_it_cached(
     assert list(map(len, samples_us)) == ([3, 3] if applies else [])
     assert len(set(written)) == (8 if applies else 0)
     assert written == read[2:]  # after the two launches that load them
+
+
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_race_on_a_dense_product_pauses_before_each_look(backend, monkeypatch, is_dense):
+    pauses_us = []
+    monkeypatch.setattr(SustainedLoad, "applies_on", lambda rig: is_dense)
+    with closing(backend.open(Problem.create(m=64, n=64, k=64, dtype="fp32"))) as bench:
+        names = [solution.name for solution in bench.gemm.kernels()[:3]]
+        bench.screen(names)
+        monkeypatch.setattr(bench.runtime, "stall", pauses_us.append)
+        assert all(bench.screen(names))
+    assert len(pauses_us) == len(names) * is_dense
 
 
 def test_the_pick_heads_a_ranking_that_depends_on_the_size(backend):
