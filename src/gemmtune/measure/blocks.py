@@ -129,8 +129,7 @@ def _contenders(
         times_us |= trial.screen(0, trial.siblings(unexpanded), Stage.TABLES)
     for name in fastest(_KERNELS_EXPANDED):
         if name not in expanded:
-            split_k = trial.solution(name).split_k
-            variants = [each for each in trial.variants(name) if trial.solution(each).split_k == split_k]
+            variants = trial.variants_split_like(name, name)
             times_us |= trial.screen(0, variants, Stage.TABLES)
             expanded.update([name, *variants])
     field = [pick, *fastest(_CONTENDERS), *(name for name in fastest(2 * _CONTENDERS) if name in winners)]

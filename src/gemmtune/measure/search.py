@@ -66,9 +66,7 @@ def _siblings_of_best_in_every_cluster(trial: Trial, times_us: dict[str, float])
         tiles.setdefault((solution.tile_m, solution.tile_n), solution)
     for best in islice(tiles.values(), _TILES_CROSSED):
         for sibling in trial.siblings([best.name]):
-            yield from (
-                each for each in trial.variants(sibling) if trial.solution(each).split_k == best.split_k
-            )
+            yield from trial.variants_split_like(sibling, best.name)
 
 
 def _is_one_step(old: Candidate, new: Candidate) -> bool:

@@ -104,6 +104,10 @@ class Trial:
     def variants(self, name: str) -> list[str]:
         return self._names(lambda gemm: gemm.variants(name))
 
+    def variants_split_like(self, name: str, model: str) -> list[str]:
+        split_k = self.solution(model).split_k
+        return [each for each in self.variants(name) if self.solution(each).split_k == split_k]
+
     def counterparts(self, name: str) -> list[str]:
         return self._names(lambda gemm: gemm.counterparts(name))
 
