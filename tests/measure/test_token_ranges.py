@@ -6,6 +6,7 @@ import shutil
 from contextlib import nullcontext
 from itertools import groupby
 
+import pandas as pd
 import pytest
 from measure.scripted import InProcess, Script
 
@@ -163,6 +164,27 @@ def test_a_loss_in_a_regime_to_one_pick_is_a_hole_for_that_pick_alone(
 
     device = Device(lambda _, name: 80 if name == "n96" else 100, pick_at, regimes_us={regime: {"n128": 70}})
     assert set(tune(device, [256, 289])) == {n for n in range(257, 289) if pick_at(n) == "n64"}
+
+
+@pytest.mark.parametrize("regime", ["fresh_input", "load"])
+@pytest.mark.parametrize(("regime_us", "is_served"), [(114, False), (105, True)])
+def test_a_gain_that_shrinks_along_a_class_meets_the_regimes_at_its_end_too(
+    tune, monkeypatch, regime, regime_us, is_served
+):
+    monkeypatch.setattr(SustainedLoad, "LEAST_FLOPS_PER_BYTE", 0)
+
+    def time_us(n, name):
+        return 110 + (464 - n) / 2 if name == "n128" else 100 if name == "n120" else 200
+
+    device = Device(time_us, lambda _: "n128", regimes_us={regime: {"n120": regime_us}})
+    assert tune(device, [448, 465]) == (dict.fromkeys(range(449, 465), "n120") if is_served else {})
+
+
+def test_a_steady_gain_meets_the_regimes_once_in_a_class(tune):
+    device = Device(lambda _, name: 80 if name == "n120" else 100, lambda _: "n128", regimes_us={"load": {}})
+    assert set(tune(device, [448, 465])) == set(range(449, 465))
+    timings = pd.read_parquet(paths.TIMINGS)
+    assert set(timings[timings.stage == "load"].n) == {448, 449, 465}
 
 
 def test_a_kernel_that_gains_only_at_the_tuned_counts_gets_no_range(tune):

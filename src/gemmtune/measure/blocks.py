@@ -10,7 +10,8 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, compress, groupby
+from itertools import compress, groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,8 +33,16 @@ _KERNELS_EXPANDED = 2
 _CONTENDERS = 4
 _CHOOSING_ROUNDS, _ROUNDS = 3, 5
 _NEWCOMERS_LEAD = 1.01  # each further solution has to meet the hurdles
+_FALL_TO_VET = 1.03  # of a gain along its class; a smaller one cannot hide a loss of over 3 % under load
 
 Counts = list[int]
+
+
+class Win(NamedTuple):
+    """A candidate's counts in one class, and those of them at which it has to meet the hurdles."""
+
+    counts: Counts
+    vetted_at: Counts
 
 
 class Block:
@@ -41,7 +50,7 @@ class Block:
         self._gap, self._counts, self._proposals_for = gap, counts, proposals_for
         self._trials: dict[int, Trial] = {}
         # Kept, because a postponed hurdle starts `cover` again, and each count that it opens takes time.
-        self._won: dict[str, list[Counts]] | None = None
+        self._won: dict[str, list[Win]] | None = None
 
     def cover(self, top: Trial, trial_of: Callable[[Problem], Trial]) -> None:
         """Leaves a `serves` row for each confirmed run of counts, and a `probe` that had no part in them."""
@@ -57,7 +66,7 @@ class Block:
         served = dict(sorted((n, name) for name, counts in _sound_classes(won, trial_at) for n in counts))
 
         def note(trial: Trial, name: str, status: Status, first: int, last: int) -> None:
-            solution = trial_at(won[name][0][0]).solution(name)
+            solution = trial_at(won[name][0].counts[0]).solution(name)
             trial.journal.add_status(Stage.TABLES, solution, status, f"{first}-{last}", step_of(block))
 
         if untimed := [n for n in served if n not in trials]:
@@ -69,14 +78,14 @@ class Block:
         top.journal.add_facts((), **{step_of(block): sorted(trials)})
         trials.clear()
 
-    def _choose(self, top: Trial, trial_at: Callable[[int], Trial]) -> dict[str, list[Counts]]:
-        """Each winning candidate, with the counts at which it wins, by class."""
+    def _choose(self, top: Trial, trial_at: Callable[[int], Trial]) -> dict[str, list[Win]]:
+        """Each winning candidate, with its wins by class."""
         picks = top.picks([self._gap.problem(n) for n in self._counts])
         classes = _classes({n: pick for n, pick in zip(self._counts, picks, strict=True) if pick})
         # At a round count the library often takes a worse kernel than at the next, so picks are leads too.
         leads = dict.fromkeys(pick.name for pick in picks if pick)
         expanded: set[str] = set()
-        won: dict[str, list[Counts]] = {}
+        won: dict[str, list[Win]] = {}
 
         def serve(counts: Counts) -> None:
             trial = trial_at(counts[-1])
@@ -85,13 +94,13 @@ class Block:
             leads.update(dict.fromkeys(times_us))
             if name := _candidate(times_us, trial.pick(), won):
                 for part in _grouped((n, _tiles(trial.solution(name), n)) for n in counts):
-                    if winning := _winning_counts(name, part, trial_at):
-                        won.setdefault(name, []).append(winning)
+                    if win := _win(name, part, trial_at):
+                        won.setdefault(name, []).append(win)
 
         for counts in classes:
             serve(counts)
             # Some picks slow down as their last tile empties, and a smaller tile may fit there.
-            left = sorted(set(counts).difference(*chain(*won.values())))
+            left = sorted(set(counts).difference(*(win.counts for wins in won.values() for win in wins)))
             if len(left) >= _FEWEST_TO_HALVE:
                 serve(left[: len(counts) // 2])
         return won
@@ -145,18 +154,19 @@ def _candidate(times_us: dict[str, float], pick: str | None, winners: Container[
     )
 
 
-def _winning_counts(name: str, counts: Counts, trial_at: Callable[[int], Trial]) -> Counts:
-    """All, the upper half or quarter, or none: a candidate too can slow down as its last tile empties."""
+def _win(name: str, counts: Counts, trial_at: Callable[[int], Trial]) -> Win | None:
+    """On all, the upper half or quarter, or none: a candidate too can slow down as its last tile empties."""
     last = _beside_pick(trial_at(counts[-1]), name, "last", _ROUNDS)
-    if not last or (gain := paired_speedup(*last).estimate - 1) < MIN_GAIN / 2:
-        return []
-    for quarters in (0, 2, 3) if gain > _GAIN_TO_HALVE else (0,):
+    if not last or (at_last := paired_speedup(*last).estimate) < 1 + MIN_GAIN / 2:
+        return None
+    for quarters in (0, 2, 3) if at_last > 1 + _GAIN_TO_HALVE else (0,):
         upper = counts[quarters * len(counts) // 4 :]
         first = _beside_pick(trial_at(upper[0]), name, "first", _ROUNDS)
-        leads = first and paired_speedup(*first).estimate - 1 >= MIN_GAIN / 2
-        if leads and paired_speedup(*np.concatenate([last, first], axis=1)).is_win(MIN_GAIN):
-            return upper
-    return []
+        if not first or (at_first := paired_speedup(*first).estimate) < 1 + MIN_GAIN / 2:
+            continue
+        if paired_speedup(*np.concatenate([last, first], axis=1)).is_win(MIN_GAIN):
+            return Win(upper, [upper[0], upper[-1]] if at_first > _FALL_TO_VET * at_last else upper[:1])
+    return None
 
 
 def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[float], list[float]] | None:
@@ -167,24 +177,28 @@ def _beside_pick(trial: Trial, name: str, step: str, rounds: int) -> tuple[list[
     return (samples_us[pick], samples_us[name]) if len(samples_us) == 2 else None
 
 
-def _sound_classes(
-    won: dict[str, list[Counts]], trial_at: Callable[[int], Trial]
-) -> Iterator[tuple[str, Counts]]:
+def _sound_classes(won: dict[str, list[Win]], trial_at: Callable[[int], Trial]) -> list[tuple[str, Counts]]:
     """Each class is checked: a kernel can be right with a few tiles and wrong with more.
 
     Its first count is seldom round, so the last tile is partly outside the output. Each class has its own
     pick, so each meets the hurdles too.
     """
+
+    def clears_at(name: str, n: int) -> bool:
+        gains, _ = meet_hurdles(trial_at(n), Stage.TABLES, [name])
+        return name in gains
+
+    def clears(name: str, win: Win) -> bool:
+        return all(postponed_together(partial(clears_at, name, n) for n in win.vetted_at))
+
     right = [
-        (name, counts)
-        for name, classes in won.items()
-        if all(trial_at(counts[0]).is_right(Stage.TABLES, name) for counts in classes)
-        for counts in classes
+        (name, win)
+        for name, wins in won.items()
+        if all(trial_at(win.counts[0]).is_right(Stage.TABLES, name) for win in wins)
+        for win in wins
     ]
-    met = postponed_together(
-        partial(meet_hurdles, trial_at(counts[0]), Stage.TABLES, [name]) for name, counts in right
-    )
-    return compress(right, (cleared for cleared, _ in met))
+    cleared = postponed_together(partial(clears, name, win) for name, win in right)
+    return [(name, win.counts) for name, win in compress(right, cleared)]
 
 
 def _runs(served: dict[int, str]) -> Iterator[tuple[str, int, int]]:
