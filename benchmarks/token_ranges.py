@@ -69,12 +69,11 @@ with leased_worker(vendor, Config()) as worker:
     dense = [
         each for each in problems if each in served and SustainedLoad.suits(each, vendor.expected_us(each))
     ]
-    if loaded := list(
-        filter(None, (speedup_under_load(worker, each, served[each]) for each in dense[: arguments.load]))
-    ):
-        print(
-            f"{len(loaded)} dense ones under load: {geometric_mean(loaded):.4f}, the worst {min(loaded):.3f}"
-        )
+    timed = ((speedup_under_load(worker, each, served[each]), each.label) for each in dense[: arguments.load])
+    if loaded := sorted(each for each in timed if each[0]):
+        print(f"{len(loaded)} dense ones under load: {geometric_mean(each[0] for each in loaded):.4f}")
+        for ratio, label in loaded[:3]:
+            print(f"weakest: {ratio:.3f} at {label}")
     some = problems[: arguments.exact]
     if exact := [speedup(worker, problem, exact_winner(worker, problem)) for problem in some]:
         ours, best = np.log([speedups[: len(some)], exact])
