@@ -33,7 +33,7 @@ _KERNELS_EXPANDED = 2
 _CONTENDERS = 4
 _CHOOSING_ROUNDS, _ROUNDS = 3, 5
 _NEWCOMERS_LEAD = 1.01  # each further solution has to meet the hurdles
-_FALL_TO_VET = 1.03  # of a gain along its class; a smaller one cannot hide a loss of over 3 % under load
+_FALL_TO_VET = 1.03  # of a gain along its class; the gate tolerates a loss of as much
 
 Counts = list[int]
 
@@ -184,12 +184,9 @@ def _sound_classes(won: dict[str, list[Win]], trial_at: Callable[[int], Trial]) 
     pick, so each meets the hurdles too.
     """
 
-    def clears_at(name: str, n: int) -> bool:
-        gains, _ = meet_hurdles(trial_at(n), Stage.TABLES, [name])
-        return name in gains
-
     def clears(name: str, win: Win) -> bool:
-        return all(postponed_together(partial(clears_at, name, n) for n in win.vetted_at))
+        tests = (partial(meet_hurdles, trial_at(n), Stage.TABLES, [name]) for n in win.vetted_at)
+        return all(name in gains for gains, _ in postponed_together(tests))
 
     right = [
         (name, win)
